@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/membound/runtime.h version_line REGEX "define MBD_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(membound VERSION ${version} LANGUAGES C
+        DESCRIPTION "Table lookups and low-bit GEMV at the speed limit of memory")
+
+option(MEMBOUND_TESTS "Build the tests and examples" OFF)
+option(MEMBOUND_WERROR "Treat warnings as errors" OFF)
+option(MEMBOUND_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Flags.cmake)
+
+add_subdirectory(src)
+foreach(part IN ITEMS bench cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(MEMBOUND_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

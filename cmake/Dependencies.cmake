@@ -1,0 +1,29 @@
+# Finds the system libraries, or stops with the command that installs the missing one.
+function(membound_missing what debian fedora)
+  message(FATAL_ERROR "membound needs ${what}. Install it with:\n"
+                      "  sudo apt-get install ${debian}    (Debian, Ubuntu)\n"
+                      "  sudo dnf install ${fedora}    (Fedora, RHEL)\n")
+endfunction()
+
+find_package(Threads REQUIRED)
+
+find_path(JANSSON_INCLUDE_DIR jansson.h)
+find_library(JANSSON_LIBRARY jansson)
+if(NOT JANSSON_INCLUDE_DIR OR NOT JANSSON_LIBRARY)
+  membound_missing(jansson libjansson-dev jansson-devel)
+endif()
+add_library(membound_jansson INTERFACE IMPORTED)
+target_include_directories(membound_jansson INTERFACE ${JANSSON_INCLUDE_DIR})
+target_link_libraries(membound_jansson INTERFACE ${JANSSON_LIBRARY})
+
+find_package(OpenMP COMPONENTS C)
+if(NOT OpenMP_C_FOUND)
+  membound_missing("OpenMP for this compiler" libomp-dev libomp-devel)
+endif()
+
+if(MEMBOUND_TESTS)
+  find_library(CMOCKA_LIBRARY cmocka)
+  if(NOT CMOCKA_LIBRARY)
+    membound_missing("cmocka for its tests" libcmocka-dev libcmocka-devel)
+  endif()
+endif()

@@ -1,0 +1,30 @@
+/* Conversion a few rows at a time, for new tables and for files. */
+#ifndef MBD_TABLE_CONVERT_H
+#define MBD_TABLE_CONVERT_H
+
+#include <membound/table.h>
+
+typedef struct mbd_conversion {
+    const mbd_table *source;
+    mbd_format format;
+    int64_t row_bytes;
+    /* The result's scale, or NULL: the source's own if the bytes are only copied, else a new f32
+     * table with two axes. It is complete as soon as the conversion is planned. */
+    const mbd_table *scale;
+    int64_t scale_block[2];
+    bool copies;          /* the rows keep their bytes */
+    mbd_table *new_scale; /* owned */
+} mbd_conversion;
+
+/* MBD_FORMAT_AUTO, or the source's own format under MBD_SCALING_AUTO, copies the rows and keeps
+ * the scale. Choosing or making scales reads the source once. */
+mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format, mbd_scaling scaling,
+                               int64_t block, mbd_conversion *conversion, mbd_error *error);
+
+/* Writes `count` contiguous little-endian rows of row_bytes each, on the library's threads. */
+mbd_status mbd_conversion_rows(const mbd_conversion *conversion, int64_t first, int64_t count,
+                               void *out, mbd_error *error);
+
+void mbd_conversion_free(mbd_conversion *conversion);
+
+#endif

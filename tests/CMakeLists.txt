@@ -1,0 +1,16 @@
+# Each tests/c/test_*.c is one cmocka program; the other files there are shared helpers.
+file(GLOB programs CONFIGURE_DEPENDS c/test_*.c)
+file(GLOB helpers CONFIGURE_DEPENDS c/*.c)
+list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+
+add_library(test_support STATIC ${helpers})
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC membound_static ${CMOCKA_LIBRARY} Threads::Threads m)
+
+foreach(source IN LISTS programs)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
