@@ -1,0 +1,270 @@
+#include "commands.h"
+
+#include "report.h"
+
+#include <bench.h>
+#include <string.h>
+
+const char program_summary[] = "table lookups and low-bit GEMV at the speed limit of memory";
+
+const char files_help[] =
+    "FILE is a .safetensors, .gguf or .npy file, a shard index or a model folder. It is read in "
+    "place and never changed. A tensor's first axis is its rows.";
+
+const char numbers_help[] =
+    "Ids and vectors come from a .npy file, a text file, standard input (-) or the argument "
+    "itself (0,1,2). Text has a bag or a vector to a line, or brackets as Python, NumPy and JSON "
+    "print them. Commas, spaces, tabs or semicolons separate values, and # starts a comment. "
+    "Without -o, results print as text, a row to a line.";
+
+const char exit_status_help[] = "The exit status is 0 for success, 1 for an error and 2 for wrong "
+                                "usage. A run that fails leaves no partial file.";
+
+static const char *format_at(size_t index, bool (*suits)(const mbd_format_info *)) {
+    for (mbd_format format = MBD_FORMAT_AUTO + 1; format < MBD_FORMAT_END; format++) {
+        const mbd_format_info *info = mbd_format_describe(format);
+        if ((!suits || suits(info)) && index-- == 0)
+            return info->name;
+    }
+    return NULL;
+}
+
+static bool is_plain(const mbd_format_info *info) {
+    return info->plain;
+}
+
+static bool is_writable(const mbd_format_info *info) {
+    return info->writable;
+}
+
+static const char *any_format(size_t index) {
+    return format_at(index, NULL);
+}
+
+static const char *plain_format(size_t index) {
+    return format_at(index, is_plain);
+}
+
+static const char *writable_format(size_t index) {
+    return format_at(index, is_writable);
+}
+
+static const char *vector_format(size_t index) {
+    static const mbd_format formats[] = {MBD_F32, MBD_F64, MBD_I8, MBD_U8, MBD_I4, MBD_U4, MBD_I64};
+    return index < COUNT_OF(formats) ? mbd_format_name(formats[index]) : NULL;
+}
+
+static const char *bag_mode(size_t index) {
+    static const char *const names[] = {
+        [MBD_BAG_SUM] = "sum", [MBD_BAG_MEAN] = "mean", [MBD_BAG_MAX] = "max"};
+    return index < COUNT_OF(names) ? names[index] : NULL;
+}
+
+static const char *scaling(size_t index) {
+    static const char *const names[] = {[MBD_SCALING_AUTO] = "auto",
+                                        [MBD_SCALING_NONE] = "none",
+                                        [MBD_SCALING_TABLE] = "table",
+                                        [MBD_SCALING_ROW] = "row",
+                                        [MBD_SCALING_BLOCK] = "block"};
+    return index < COUNT_OF(names) ? names[index] : NULL;
+}
+
+static const char *bench_suite(size_t index) {
+    const char *name = NULL;
+    const char *summary = NULL;
+    return bench_suite_at(index, &name, &summary) ? name : NULL;
+}
+
+#define OPTION(option, value, value_kind) \
+    .name = (option), .placeholder = (value), .kind = (value_kind)
+#define FLAG(option) OPTION(option, NULL, VALUE_NONE)
+#define OPERAND(value, value_kind) OPTION(NULL, value, value_kind)
+#define POSITIVE .least = 1, .most = INT64_MAX
+
+const option_spec option_specs[OPTION_COUNT] = {
+    [OPTION_FILE] = {OPERAND("FILE", VALUE_PATH)},
+    [OPTION_SUITE] = {OPERAND("SUITE", VALUE_CHOICE), .choices = bench_suite},
+    [OPTION_TOPIC] = {OPERAND("COMMAND", VALUE_CHOICE), .choices = command_name_at},
+    [OPTION_TENSOR] = {OPTION("--tensor", "T", VALUE_TEXT),
+                       .help = "the tensor, or the common prefix of its numbered pieces; not "
+                               "needed when FILE holds one"},
+    [OPTION_FORMAT] = {OPTION("--format", "F", VALUE_FORMAT), .choices = any_format,
+                       .help = "what a tensor of raw bytes holds"},
+    [OPTION_WIDTH] = {OPTION("--width", "N", VALUE_INTEGER), POSITIVE,
+                      .help = "the values in a row of raw bytes, or of a tensor with one axis"},
+    [OPTION_SCALE] = {OPTION("--scale", "T", VALUE_TEXT),
+                      .help = "the tensor of scales, or \"none\"; by default the one beside the "
+                              "tensor is applied"},
+    [OPTION_SCALE_BLOCK] = {OPTION("--scale-block", "RxC", VALUE_TILE), POSITIVE,
+                            .help = "the rows and columns that share a scale, such as 128x128"},
+    [OPTION_IDS] = {OPTION("--ids", "IDS", VALUE_NUMBERS), .help = "the rows, counted from 0"},
+    [OPTION_DTYPE] = {OPTION("--dtype", "F", VALUE_FORMAT), .choices = plain_format,
+                      .help = "the result's type, by default f32 unless that would change values"},
+    [OPTION_OFFSETS] = {OPTION("--offsets", "O", VALUE_NUMBERS),
+                        .help = "where each bag starts in a flat list of ids"},
+    [OPTION_INCLUDE_LAST_OFFSET] = {FLAG("--include-last-offset"), .needs = OPTION_OFFSETS,
+                                    .help = "the final offset ends the last bag and starts none"},
+    [OPTION_MODE] = {OPTION("--mode", "MODE", VALUE_CHOICE), .choices = bag_mode,
+                     .help = "how a bag's rows are combined, by default sum"},
+    [OPTION_WEIGHTS] = {OPTION("--weights", "W", VALUE_NUMBERS),
+                        .help = "a factor for each id, shaped like the ids"},
+    [OPTION_PADDING_ID] = {OPTION("--padding-id", "N", VALUE_INTEGER), .least = INT64_MIN,
+                           .most = INT64_MAX,
+                           .help = "an id to leave out, which need not be a row"},
+    [OPTION_HIDDEN] = {OPTION("--hidden", "H", VALUE_NUMBERS),
+                       .help = "the hidden states, a vector for each position"},
+    [OPTION_GATE] = {OPTION("--gate", "G", VALUE_NUMBERS),
+                     .help = "a gate vector for each position, or one for all"},
+    [OPTION_BIAS] = {OPTION("--bias", "B", VALUE_REAL),
+                     .help = "added inside the sigmoid, by default 0.125"},
+    [OPTION_X] = {OPTION("--x", "X", VALUE_NUMBERS), .help = "one vector, or several"},
+    [OPTION_X_FORMAT] = {OPTION("--x-format", "F", VALUE_FORMAT), .choices = vector_format,
+                         .help = "what the values of X are, by default f32 for text and its own "
+                                 "type for .npy"},
+    [OPTION_TRANSPOSE] = {FLAG("--transpose"),
+                          .help = "multiply by the transpose, so X has a value for each row"},
+    [OPTION_EXACT] = {FLAG("--exact"), .help = "do not round X to 8 bits for a 4- to 8-bit table"},
+    [OPTION_TO] = {OPTION("--to", "F", VALUE_FORMAT), .choices = writable_format,
+                   .help = "the new format"},
+    [OPTION_SCALING] = {OPTION("--scaling", "S", VALUE_CHOICE), .choices = scaling,
+                        .help = "what shares a scale in a new integer or FP8 table"},
+    [OPTION_BLOCK] = {OPTION("--block", "N", VALUE_INTEGER), POSITIVE,
+                      .help = "the columns that share a scale, by default 32; implies --scaling "
+                              "block"},
+    [OPTION_OUTPUT] = {OPTION("--output", "OUT", VALUE_PATH), .letter = "-o",
+                       .help = "the .npy, .safetensors or .gguf file to write"},
+    [OPTION_THREADS] = {OPTION("--threads", "N", VALUE_INTEGER), .least = 1,
+                        .most = MBD_MAX_THREADS, .help = "the most threads to use"},
+    [OPTION_STATS] = {OPTION("--stats", "FILE.json", VALUE_PATH),
+                      .help = "write the time, bytes moved, threads and instruction set there"},
+    [OPTION_JSON] = {FLAG("--json"), .help = "print JSON"},
+    [OPTION_HELP] = {FLAG("--help"), .letter = "-h", .help = "show this help"},
+};
+
+#define TABLE_OPTIONS OPTION_TENSOR, OPTION_FORMAT, OPTION_WIDTH, OPTION_SCALE, OPTION_SCALE_BLOCK
+#define COMMON_OPTIONS TABLE_OPTIONS, OPTION_THREADS, OPTION_STATS, OPTION_HELP
+
+const command_spec command_specs[] = {
+    {
+        .name = "info",
+        .run = run_info,
+        .summary = "list the tensors in a file, or describe this machine",
+        .description = "Lists the tensors and metadata in FILE. With --tensor, shows that tensor "
+                       "as the other commands see it. Without FILE, describes this machine and "
+                       "this build.",
+        .options = {OPTION_FILE, OPTION_JSON, TABLE_OPTIONS, OPTION_HELP},
+        .examples = {{"What a model holds", "membound info model.safetensors"},
+                     {"One table, for a script", "membound info model.safetensors --tensor "
+                                                 "embed.weight --json"},
+                     {"This machine", "membound info"}},
+    },
+    {
+        .name = "gather",
+        .run = run_gather,
+        .summary = "look up rows by id",
+        .description = "Decodes the row for each id. The result has the shape of the ids, followed "
+                       "by the shape of a row.",
+        .options = {OPTION_FILE, OPTION_IDS, OPTION_DTYPE, OPTION_OUTPUT, COMMON_OPTIONS},
+        .required = 2,
+        .examples = {{"Print three rows",
+                      "membound gather model.safetensors --tensor embed.weight --ids 0,1,3"},
+                     {"Save many, as f16",
+                      "membound gather table.npy --ids ids.npy --dtype f16 -o rows.npy"}},
+    },
+    {
+        .name = "bag",
+        .run = run_bag,
+        .summary = "sum, average or take the maximum of bags of rows",
+        .description = "Reduces each bag of rows to one row. A bag is a line of text, a row of a "
+                       ".npy array, or a stretch of ids that --offsets marks. An empty bag is "
+                       "written [] and gives zeros; blank lines are skipped.",
+        .options = {OPTION_FILE, OPTION_IDS, OPTION_OFFSETS, OPTION_INCLUDE_LAST_OFFSET,
+                    OPTION_MODE, OPTION_WEIGHTS, OPTION_PADDING_ID, OPTION_OUTPUT, COMMON_OPTIONS},
+        .required = 2,
+        .examples = {{"Average a bag to a line",
+                      "membound bag table.npy --ids bags.txt --mode mean"},
+                     {"Three bags, one of them empty",
+                      "membound bag table.npy --ids '[[0, 1], [], [3]]'"},
+                     {"The same bags, as PyTorch gives them",
+                      "membound bag table.npy --ids 0,1,3 --offsets 0,2,2 -o sums.npy"}},
+    },
+    {
+        .name = "engram",
+        .run = run_engram,
+        .summary = "add a gated mean of rows to hidden states",
+        .description = "Runs the fused Engram kernel. The ids are [batch, heads], and each "
+                       "position gives hidden + sigmoid(dot(hidden, gate) + bias) * mean(rows).",
+        .options = {OPTION_FILE, OPTION_IDS, OPTION_HIDDEN, OPTION_GATE, OPTION_BIAS, OPTION_OUTPUT,
+                    COMMON_OPTIONS},
+        .required = 4,
+        .examples = {{"One step for a batch", "membound engram table.npy --ids ids.npy --hidden "
+                                              "h.npy --gate g.npy -o out.npy"}},
+    },
+    {
+        .name = "gemv",
+        .run = run_gemv,
+        .summary = "multiply a matrix by a few vectors",
+        .description = "Gives the dot product of every row with each vector. An unscaled integer "
+                       "table times integers is exact. A 4- to 8-bit table times floats rounds "
+                       "them to 8 bits in blocks of 32, unless --exact is given.",
+        .options = {OPTION_FILE, OPTION_X, OPTION_X_FORMAT, OPTION_TRANSPOSE, OPTION_EXACT,
+                    OPTION_OUTPUT, COMMON_OPTIONS},
+        .required = 2,
+        .examples = {{"Score every row",
+                      "membound gemv model.safetensors --tensor embed.weight --x x.npy -o y.npy"},
+                     {"Exact integer products", "membound gemv int8.npy --x x.txt --x-format i8"}},
+    },
+    {
+        .name = "convert",
+        .run = run_convert,
+        .summary = "write a tensor or a whole model in another format",
+        .description = "Writes a copy in another format. Without --tensor, every tensor and the "
+                       "metadata are kept, and tensors that do not suit the format are copied as "
+                       "they are. A value that the format cannot hold is an error.",
+        .options = {OPTION_FILE, OPTION_TO, OPTION_OUTPUT, OPTION_SCALING, OPTION_BLOCK,
+                    COMMON_OPTIONS},
+        .required = 3,
+        .examples = {{"A whole model", "membound convert model.safetensors --to q4_0 -o q4.gguf"},
+                     {"One table, with a scale for each 16 values",
+                      "membound convert table.npy --to i8 --block 16 -o i8.safetensors"}},
+    },
+    {
+        .name = "bench",
+        .run = run_bench,
+        .summary = "time the kernels beside this machine's memory limits",
+        .description = "Checks each kernel's answer, then prints its speed beside the limit "
+                       "measured in the same run. Without --threads it runs with one thread and "
+                       "then with all. The first suite is the default.",
+        .options = {OPTION_SUITE, OPTION_JSON, OPTION_THREADS, OPTION_HELP},
+        .examples = {{"A quick look", "membound bench"},
+                     {"Everything, for a script", "membound bench all --json > results.json"}},
+        .operand_at = bench_suite_at,
+    },
+    {
+        .name = "help",
+        .run = run_help,
+        .summary = "explain a command",
+        .description = "Shows a command's options and examples, or lists the commands.",
+        .options = {OPTION_TOPIC, OPTION_HELP},
+        .examples = {{"The options of bag", "membound help bag"}},
+    },
+    {0},
+};
+
+const char *command_name_at(size_t index) {
+    return index < COUNT_OF(command_specs) ? command_specs[index].name : NULL;
+}
+
+const command_spec *command_find(const char *name) {
+    for (const command_spec *command = command_specs; command->name; command++)
+        if (strcmp(command->name, name) == 0)
+            return command;
+    return NULL;
+}
+
+bool command_takes(const command_spec *command, value_kind kind) {
+    for (const option_id *id = command->options; *id; id++)
+        if (option_specs[*id].kind == kind)
+            return true;
+    return false;
+}

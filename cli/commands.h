@@ -1,0 +1,112 @@
+/* The one table of commands and options. Parsing, help, the man page and shell completion are all
+ * driven by it. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include <membound/format.h>
+
+typedef enum option_id {
+    OPTION_END = 0, /* ends a list of options */
+    OPTION_FILE,
+    OPTION_SUITE,
+    OPTION_TOPIC,
+    OPTION_TENSOR,
+    OPTION_FORMAT,
+    OPTION_WIDTH,
+    OPTION_SCALE,
+    OPTION_SCALE_BLOCK,
+    OPTION_IDS,
+    OPTION_DTYPE,
+    OPTION_OFFSETS,
+    OPTION_INCLUDE_LAST_OFFSET,
+    OPTION_MODE,
+    OPTION_WEIGHTS,
+    OPTION_PADDING_ID,
+    OPTION_HIDDEN,
+    OPTION_GATE,
+    OPTION_BIAS,
+    OPTION_X,
+    OPTION_X_FORMAT,
+    OPTION_TRANSPOSE,
+    OPTION_EXACT,
+    OPTION_TO,
+    OPTION_SCALING,
+    OPTION_BLOCK,
+    OPTION_OUTPUT,
+    OPTION_THREADS,
+    OPTION_STATS,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_COUNT
+} option_id;
+
+typedef enum value_kind {
+    VALUE_NONE,
+    VALUE_TEXT,
+    VALUE_PATH,
+    VALUE_NUMBERS, /* a file of numbers, "-", or the numbers themselves */
+    VALUE_INTEGER,
+    VALUE_REAL,
+    VALUE_TILE,   /* ROWSxCOLUMNS */
+    VALUE_CHOICE, /* parsed to its place among the choices */
+    VALUE_FORMAT, /* parsed to an mbd_format, which must be among the choices */
+} value_kind;
+
+/* Lists the values that an option accepts: NULL when `index` is past the last. */
+typedef const char *choice_list(size_t index);
+
+typedef struct option_spec {
+    const char *name; /* with its dashes; NULL for an operand */
+    const char *letter;
+    const char *placeholder;
+    value_kind kind;
+    option_id needs; /* another option, without which this one means nothing */
+    choice_list *choices;
+    int64_t least, most; /* for VALUE_INTEGER and VALUE_TILE */
+    const char *help;
+} option_spec;
+
+typedef struct example {
+    const char *purpose;
+    const char *line;
+} example;
+
+struct job;
+
+typedef struct command_spec {
+    const char *name;
+    bool (*run)(struct job *job);
+    const char *summary;
+    const char *description;
+    option_id options[20]; /* in the order of the help, the operand first */
+    int required;          /* how many of the options, from the first on, must be given */
+    example examples[4];   /* ends at one with no line */
+    /* A list of the operand's values with a summary each, or NULL. */
+    bool (*operand_at)(size_t index, const char **name, const char **summary);
+} command_spec;
+
+extern const option_spec option_specs[OPTION_COUNT];
+extern const command_spec command_specs[]; /* ends at one with no name */
+
+extern const char program_summary[];
+extern const char files_help[];
+extern const char numbers_help[];
+extern const char exit_status_help[];
+
+const char *command_name_at(size_t index);
+
+/* NULL if there is none of that name. */
+const command_spec *command_find(const char *name);
+
+bool command_takes(const command_spec *command, value_kind kind);
+
+bool run_info(struct job *job);
+bool run_gather(struct job *job);
+bool run_bag(struct job *job);
+bool run_engram(struct job *job);
+bool run_gemv(struct job *job);
+bool run_convert(struct job *job);
+bool run_bench(struct job *job);
+bool run_help(struct job *job);
+
+#endif

@@ -1,0 +1,16 @@
+/* Writing numbers as text. */
+#ifndef CLI_DECIMAL_H
+#define CLI_DECIMAL_H
+
+#include <stdint.h>
+
+enum { DECIMAL_ROOM = 32 };
+
+/* Each writes fewer than DECIMAL_ROOM characters, with no NUL, and returns their end. A float gets
+ * the fewest digits that read back to the same value, and of those the nearest. */
+char *decimal_f32(char *out, float value);
+char *decimal_f64(char *out, double value);
+char *decimal_i64(char *out, int64_t value);
+char *decimal_u64(char *out, uint64_t value);
+
+#endif

@@ -1,0 +1,58 @@
+#include "json.h"
+
+#include "report.h"
+
+#include <stdlib.h>
+
+json_t *json_of_name(const char *name) {
+    json_t *exact = name ? json_string(name) : json_null();
+    if (exact)
+        return exact;
+    char *shown = printable_copy(name);
+    json_t *escaped = json_string(shown);
+    free(shown);
+    return escaped;
+}
+
+json_t *json_of_shape(int rank, const int64_t *shape) {
+    json_t *list = json_array();
+    for (int axis = 0; axis < rank; axis++)
+        if (json_array_append_new(list, json_integer(shape[axis])) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    return list;
+}
+
+static json_t *json_of_scale(const mbd_table_info *info) {
+    if (!info->scale)
+        return json_null();
+    const mbd_table_info *scale = mbd_table_describe(info->scale);
+    return json_pack("{s:s, s:o, s:o}", "format", mbd_format_name(scale->format), "shape",
+                     json_of_shape(scale->rank, scale->shape), "block",
+                     json_of_shape(2, info->scale_block));
+}
+
+json_t *json_of_table(const mbd_table_info *info) {
+    // clang-format off
+    return json_pack("{s:s, s:o, s:I, s:I, s:I, s:s, s:I, s:o}",
+                     "format", mbd_format_name(info->format),
+                     "shape", json_of_shape(info->rank, info->shape),
+                     "rows", (json_int_t)info->rows,
+                     "width", (json_int_t)info->width,
+                     "row_bytes", (json_int_t)info->row_bytes,
+                     "value_format", mbd_format_name(info->value_format),
+                     "pieces", (json_int_t)info->pieces,
+                     "scale", json_of_scale(info));
+    // clang-format on
+}
+
+bool json_print(FILE *out, json_t *value) {
+    if (!value)
+        return FAIL("out of memory: could not build the JSON");
+    /* ASCII keeps a name's control characters away from the terminal. */
+    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    fputc('\n', out);
+    json_decref(value);
+    return true;
+}

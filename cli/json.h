@@ -1,0 +1,20 @@
+/* What `info --json` and --stats share. */
+#ifndef CLI_JSON_H
+#define CLI_JSON_H
+
+#include <membound/table.h>
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* A name from a file: itself if it is UTF-8, else as mbd_printable shows it; null for NULL. */
+json_t *json_of_name(const char *name);
+
+json_t *json_of_shape(int rank, const int64_t *shape);
+json_t *json_of_table(const mbd_table_info *info);
+
+/* Writes and releases `value`, which is NULL if making it ran out of memory. A failed write is
+ * left in the stream's error flag. */
+bool json_print(FILE *out, json_t *value);
+
+#endif

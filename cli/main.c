@@ -1,0 +1,37 @@
+#include "help.h"
+#include "job.h"
+#include "progress.h"
+#include "stats.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool run(char *const *words) {
+    if (strcmp(words[0], "--version") == 0) {
+        printf("membound %s\n", mbd_version());
+        return flush_output();
+    }
+    arguments parsed;
+    if (!arguments_parse(words, &parsed))
+        return false;
+    job work = {.command = parsed.command, .given = parsed.values, .created = seconds_now()};
+    const int threads = (int)work.given[OPTION_THREADS].integer;
+    bool done = succeeded(mbd_guard_mapped_files(&work.error), &work.error) &&
+                succeeded(mbd_set_threads(threads, &work.error), &work.error) &&
+                work.command->run(&work);
+    progress_stop();
+    done = done && flush_output() && stats_write(&work);
+    job_close(&work);
+    return done;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        help_overview(stderr);
+        return EXIT_USAGE;
+    }
+    /* Passing a limit on file size is then a failed write, which is reported and cleaned up. */
+    signal(SIGXFSZ, SIG_IGN);
+    return run(argv + 1) ? EXIT_SUCCESS : failure_status();
+}
