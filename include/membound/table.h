@@ -85,6 +85,10 @@ MBD_API const mbd_table_info *mbd_table_describe(const mbd_table *table);
 MBD_API mbd_status mbd_table_read(const mbd_table *table, int64_t first, int64_t count,
                                   mbd_format format, void *out, mbd_error *error);
 
+/* Copies every row as it is stored: row_bytes each, contiguous and little-endian, with any packing
+ * undone and no scale applied. */
+MBD_API mbd_status mbd_table_read_stored(const mbd_table *table, void *out, mbd_error *error);
+
 /* Which separate scales a conversion to an 8- or 4-bit integer or FP8 format makes. */
 typedef enum mbd_scaling {
     /* None for FP8, for an unscaled integer table, and for values that the integer format holds

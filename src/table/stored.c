@@ -1,0 +1,15 @@
+/* Copying a table's bytes out, for callers that keep or send tables by their own means. */
+#include "table/convert.h"
+#include "table/work.h"
+
+mbd_status mbd_table_read_stored(const mbd_table *table, void *out, mbd_error *error) {
+    MBD_REQUIRE(table, error);
+    const mbd_result rows = {table->info.rows, table->info.row_bytes, MBD_U8};
+    mbd_buffer output;
+    MBD_TRY(mbd_check_output(table, out, rows, &output, error));
+    mbd_conversion copy;
+    MBD_TRY(mbd_conversion_plan(table, MBD_FORMAT_AUTO, MBD_SCALING_AUTO, 0, &copy, error));
+    const mbd_status status = mbd_conversion_rows(&copy, 0, rows.count, out, error);
+    mbd_conversion_free(&copy);
+    return status;
+}
