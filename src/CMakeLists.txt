@@ -1,5 +1,12 @@
 file(GLOB sources CONFIGURE_DEPENDS base/*.c platform/*.c codec/*.c files/*.c kernels/*.c table/*.c)
 
+# Only an instruction set's own folder gets its flags, so the rest runs on any CPU.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  file(GLOB avx2_sources CONFIGURE_DEPENDS kernels/avx2/*.c)
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  list(PREPEND sources ${avx2_sources})
+endif()
+
 add_library(membound_objects OBJECT ${sources})
 target_include_directories(membound_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(membound_objects PRIVATE membound_jansson OpenMP::OpenMP_C)

@@ -1,0 +1,84 @@
+/* Where the 4- and 8-bit formats keep their integer codes, a group of 32 at a time.
+ *
+ * Codes are passed about as unsigned "levels": a signed code plus 8 or 128. */
+#ifndef MBD_CODEC_CODES_H
+#define MBD_CODEC_CODES_H
+
+#include "codec/formats.h"
+
+/* The level that stands for a code of zero. */
+MBD_INLINE int mbd_zero_level(mbd_format format) {
+    return (int)-mbd_code_min(mbd_codes_of(format));
+}
+
+/* What a stored code is XORed with to give its level. q4_0 stores levels already. */
+MBD_INLINE uint8_t mbd_level_flip(mbd_format format) {
+    return format == MBD_Q4_0 ? 0 : (uint8_t)mbd_zero_level(format);
+}
+
+/* ggml's nibble order: the low halves of 16 bytes, then their high halves. */
+MBD_INLINE void mbd_split_nibbles(const uint8_t *bytes, uint8_t levels[MBD_GROUP]) {
+    for (int i = 0; i < 16; i++) {
+        levels[i] = bytes[i] & 15;
+        levels[16 + i] = bytes[i] >> 4;
+    }
+}
+
+MBD_INLINE void mbd_merge_nibbles(const uint8_t levels[MBD_GROUP], uint8_t *bytes) {
+    for (int i = 0; i < 16; i++)
+        bytes[i] = (uint8_t)(levels[i] | levels[16 + i] << 4);
+}
+
+/* Reads the `count` levels of the group that starts at `group`; the rest become the zero level. */
+MBD_INLINE void mbd_read_levels(mbd_format format, const uint8_t *group, int count,
+                                uint8_t levels[MBD_GROUP]) {
+    if (format == MBD_Q4_0) {
+        mbd_split_nibbles(group + 2, levels);
+    } else if (format == MBD_BITPLANE_I4 || format == MBD_BITPLANE_U4) {
+        for (int byte = 0; byte < 4; byte++) {
+            uint64_t eight = 0;
+            /* The multiplication copies a byte eight times, and the mask keeps bit i of copy i. */
+            for (int plane = 0; plane < 4; plane++) {
+                const uint64_t bits =
+                    (group[4 * plane + byte] * 0x0101010101010101U) & 0x8040201008040201U;
+                eight |= ((bits + 0x7f7f7f7f7f7f7f7fU) >> 7 & 0x0101010101010101U) << plane;
+            }
+            mbd_store_u64(levels + 8 * byte, eight);
+        }
+    } else if (mbd_codes_of(format).bits == 4) {
+        for (int i = 0; i < (count + 1) / 2; i++) {
+            levels[2 * i] = group[i] & 15;
+            levels[2 * i + 1] = group[i] >> 4;
+        }
+    } else {
+        memcpy(levels, group + (format == MBD_Q8_0 ? 2 : 0), (size_t)count);
+    }
+    memset(levels + count, 0, (size_t)(MBD_GROUP - count));
+    for (int i = 0; i < MBD_GROUP; i++)
+        levels[i] ^= mbd_level_flip(format);
+}
+
+/* The reverse. Bits that pad the group's last byte or word are written as zeros. */
+MBD_INLINE void mbd_write_levels(mbd_format format, const uint8_t levels[MBD_GROUP], int count,
+                                 uint8_t *group) {
+    uint8_t codes[MBD_GROUP] = {0};
+    for (int i = 0; i < count; i++)
+        codes[i] = levels[i] ^ mbd_level_flip(format);
+    if (format == MBD_Q4_0) {
+        mbd_merge_nibbles(codes, group + 2);
+    } else if (format == MBD_BITPLANE_I4 || format == MBD_BITPLANE_U4) {
+        /* The multiplication gathers the low bits of eight bytes in the top byte. */
+        for (int byte = 0; byte < 4; byte++)
+            for (int plane = 0; plane < 4; plane++) {
+                const uint64_t bits = mbd_load_u64(codes + 8 * byte) >> plane & 0x0101010101010101U;
+                group[4 * plane + byte] = (uint8_t)(bits * 0x0102040810204080U >> 56);
+            }
+    } else if (mbd_codes_of(format).bits == 4) {
+        for (int i = 0; i < (count + 1) / 2; i++)
+            group[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+    } else {
+        memcpy(group + (format == MBD_Q8_0 ? 2 : 0), codes, (size_t)count);
+    }
+}
+
+#endif

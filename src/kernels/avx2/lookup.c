@@ -1,0 +1,4 @@
+#include "kernels/avx2/vector.h"
+
+#include "kernels/id_loops.h"
+#include "kernels/lookup_loops.h"

@@ -1,0 +1,220 @@
+/* The thin layer for AVX2 with FMA and F16C. Another instruction set offers these same names. */
+#ifndef MBD_KERNELS_AVX2_VECTOR_H
+#define MBD_KERNELS_AVX2_VECTOR_H
+
+#include <immintrin.h>
+
+#include "base/arith.h"
+
+#define MBD_ISA avx2
+
+enum {
+    LANES = 8,
+    /* Half of the registers can hold running sums while the rest decode. */
+    ACCUMULATORS = 8,
+};
+
+typedef __m256 vfloat;
+typedef __m256i vint;
+
+/* Fixes a value in a register here, so that the compiler does not regroup a sum and then spill. */
+#define VECTOR_PIN(value) __asm__("" : "+x"(value))
+
+/* Floats */
+
+MBD_INLINE vfloat vf_all(float value) {
+    return _mm256_set1_ps(value);
+}
+MBD_INLINE vfloat vf_load(const void *at) {
+    return _mm256_loadu_ps(at);
+}
+MBD_INLINE void vf_store(void *at, vfloat v) {
+    _mm256_storeu_ps(at, v);
+}
+MBD_INLINE vfloat vf_add(vfloat a, vfloat b) {
+    return _mm256_add_ps(a, b);
+}
+MBD_INLINE vfloat vf_multiply(vfloat a, vfloat b) {
+    return _mm256_mul_ps(a, b);
+}
+MBD_INLINE vfloat vf_divide(vfloat a, vfloat b) {
+    return _mm256_div_ps(a, b);
+}
+
+/* a * b + c, rounded once. */
+MBD_INLINE vfloat vf_fma(vfloat a, vfloat b, vfloat c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+/* NaN if either is. The instruction gives its second operand then, so only the first needs help. */
+MBD_INLINE vfloat vf_max(vfloat best, vfloat next) {
+    return _mm256_or_ps(_mm256_max_ps(next, best), _mm256_cmp_ps(next, next, _CMP_UNORD_Q));
+}
+
+/* Zeroes all but the last `count` lanes. */
+MBD_INLINE vfloat vf_keep_last(vfloat v, int count) {
+    const vint from_end = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0);
+    return _mm256_and_ps(
+        v, _mm256_castsi256_ps(_mm256_cmpgt_epi32(_mm256_set1_epi32(count), from_end)));
+}
+
+MBD_INLINE float vf_sum(vfloat v) {
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+MBD_INLINE vfloat vf_from_int(vint v) {
+    return _mm256_cvtepi32_ps(v);
+}
+MBD_INLINE vfloat vf_from_bits(vint v) {
+    return _mm256_castsi256_ps(v);
+}
+MBD_INLINE vint vf_bits(vfloat v) {
+    return _mm256_castps_si256(v);
+}
+
+/* Narrow floats: each load reads exactly LANES values. */
+
+MBD_INLINE __m128i load_8_bytes(const void *at) {
+    return _mm_loadl_epi64(at);
+}
+MBD_INLINE __m128i load_16_bytes(const void *at) {
+    return _mm_loadu_si128(at);
+}
+
+MBD_INLINE vfloat vf_load_f16(const void *at) {
+    return _mm256_cvtph_ps(load_16_bytes(at));
+}
+
+MBD_INLINE vfloat vf_all_f16(const void *at) {
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)mbd_load_u16(at)));
+}
+
+/* Two neighbouring f16 values, each in every lane. */
+MBD_INLINE void vf_all_f16_pair(const void *at, vfloat *first, vfloat *second) {
+    const vfloat both = _mm256_cvtph_ps(_mm_set1_epi32((int)mbd_load_u32(at)));
+    *first = _mm256_moveldup_ps(both);
+    *second = _mm256_movehdup_ps(both);
+}
+
+MBD_INLINE vfloat vf_load_bf16(const void *at) {
+    const vint to_high_halves = _mm256_setr_epi32(0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                                  0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080);
+    return vf_from_bits(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(at)), to_high_halves));
+}
+
+/* E5M2 is the top byte of an f16. */
+MBD_INLINE vfloat vf_load_e5m2(const void *at) {
+    return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), load_8_bytes(at)));
+}
+
+/* Shifted into an f16, E4M3 is 256 times too small. Its NaN is the one code where adding one
+ * carries into the spare exponent bit, and that carry is kept. */
+MBD_INLINE vfloat vf_load_e4m3(const void *at) {
+    const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(load_8_bytes(at)), 7);
+    const __m128i spare_bit = _mm_set1_epi16(0x4000);
+    const __m128i flip = _mm_and_si128(_mm_add_epi16(shifted, _mm_set1_epi16(0x80)), spare_bit);
+    return vf_multiply(_mm256_cvtph_ps(_mm_xor_si128(shifted, flip)), vf_all(256));
+}
+
+/* 32-bit integers */
+
+MBD_INLINE vint vi_all(int32_t value) {
+    return _mm256_set1_epi32(value);
+}
+MBD_INLINE vint vi_load(const void *at) {
+    return _mm256_loadu_si256(at);
+}
+MBD_INLINE vint vi_load_all(const void *at) {
+    return vi_all((int32_t)mbd_load_u32(at));
+}
+MBD_INLINE vint vi_add(vint a, vint b) {
+    return _mm256_add_epi32(a, b);
+}
+MBD_INLINE vint vi_and(vint a, vint b) {
+    return _mm256_and_si256(a, b);
+}
+MBD_INLINE vint vi_xor(vint a, vint b) {
+    return _mm256_xor_si256(a, b);
+}
+MBD_INLINE vint vi_shift_right(vint v, int bits) {
+    return _mm256_srli_epi32(v, bits);
+}
+MBD_INLINE vint vi_load_i8(const void *at) {
+    return _mm256_cvtepi8_epi32(load_8_bytes(at));
+}
+MBD_INLINE vint vi_load_u8(const void *at) {
+    return _mm256_cvtepu8_epi32(load_8_bytes(at));
+}
+
+/* LANES nibbles, the low half of each byte first. */
+MBD_INLINE vint vi_load_u4(const void *at) {
+    const vint down = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    return vi_and(_mm256_srlv_epi32(vi_load_all(at), down), vi_all(15));
+}
+
+MBD_INLINE vint vi_load_i4(const void *at) {
+    const vint up = _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0);
+    return _mm256_srai_epi32(_mm256_sllv_epi32(vi_load_all(at), up), 28);
+}
+
+/* One lane from each of LANES rows */
+
+/* Lane r of words[k] is the k-th four bytes at rows[r] + offset. */
+MBD_INLINE void vi_load_transposed(const uint8_t *const rows[LANES], int64_t offset,
+                                   vint words[4]) {
+    vint pairs[4];
+    for (int r = 0; r < 4; r++)
+        pairs[r] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(rows[r] + offset)),
+                                           load_16_bytes(rows[r + 4] + offset), 1);
+    const vint low01 = _mm256_unpacklo_epi32(pairs[0], pairs[1]);
+    const vint low23 = _mm256_unpacklo_epi32(pairs[2], pairs[3]);
+    const vint high01 = _mm256_unpackhi_epi32(pairs[0], pairs[1]);
+    const vint high23 = _mm256_unpackhi_epi32(pairs[2], pairs[3]);
+    words[0] = _mm256_unpacklo_epi64(low01, low23);
+    words[1] = _mm256_unpackhi_epi64(low01, low23);
+    words[2] = _mm256_unpacklo_epi64(high01, high23);
+    words[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+/* The integer units have little else to do, so they collect the halves. */
+MBD_INLINE vfloat vf_gather_f16(const uint8_t *const rows[LANES], int64_t offset) {
+    uint64_t fours[2] = {0, 0};
+    for (int r = 0; r < LANES; r++)
+        fours[r / 4] |= (uint64_t)mbd_load_u16(rows[r] + offset) << 16 * (r % 4);
+    return _mm256_cvtph_ps(_mm_set_epi64x((long long)fours[1], (long long)fours[0]));
+}
+
+/* Integer dot products. Each lane of a word holds four bytes of one row's levels.
+ *
+ * A word is split in two halves: its low and high nibbles, or its even and odd bytes. Each half
+ * meets four bytes of x, which are four values for nibbles. For bytes they are two 16-bit values,
+ * because the instruction that multiplies bytes saturates on two large products. */
+
+MBD_INLINE int dot_x_value_bytes(int bits) {
+    return bits / 4;
+}
+
+MBD_INLINE vint dot_half(int bits, vint word, int half) {
+    if (bits == 4)
+        return vi_and(half ? _mm256_srli_epi16(word, 4) : word, _mm256_set1_epi8(15));
+    return half ? _mm256_srli_epi16(word, 8) : vi_and(word, _mm256_set1_epi16(255));
+}
+
+/* Nibbles are summed in 16 bits, which a whole group fits: 16 * 15 * 128 < 2^15. */
+MBD_INLINE vint dot_start(int bits, vint half, vint x) {
+    return bits == 4 ? _mm256_maddubs_epi16(half, x) : _mm256_madd_epi16(half, x);
+}
+
+MBD_INLINE vint dot_continue(int bits, vint sum, vint half, vint x) {
+    const vint products = dot_start(bits, half, x);
+    return bits == 4 ? _mm256_add_epi16(sum, products) : vi_add(sum, products);
+}
+
+MBD_INLINE vint dot_finish(int bits, vint sum) {
+    return bits == 4 ? _mm256_madd_epi16(sum, _mm256_set1_epi16(1)) : sum;
+}
+
+#endif

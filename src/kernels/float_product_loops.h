@@ -1,0 +1,112 @@
+/* Rows of any format times f32 vectors. */
+#ifndef MBD_KERNELS_FLOAT_PRODUCT_LOOPS_H
+#define MBD_KERNELS_FLOAT_PRODUCT_LOOPS_H
+
+#include "kernels/decode_step.h"
+
+/* Rows are taken from this many distant places at once: a core reads several streams faster than
+ * it reads one. */
+enum { STREAMS = 4, MOST_FLOAT_VECTORS = 3 };
+
+typedef struct float_tile {
+    const uint8_t *rows[STREAMS];
+    vaffine affines[STREAMS];
+    vfloat sums[STREAMS][MOST_FLOAT_VECTORS];
+} float_tile;
+
+/* Adds `steps` vectors of columns. With `keep` below LANES, only that many last lanes count. */
+MBD_INLINE void add_float_columns(mbd_format format, int vectors, int steps, int keep,
+                                  float_tile *tile, const float *x, int64_t width, int64_t column) {
+    const int64_t offset = mbd_column_bytes(format, column);
+    MBD_UNROLL
+    for (int step = 0; step < steps; step++) {
+        vfloat xs[MOST_FLOAT_VECTORS];
+        MBD_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            xs[v] = vf_load(x + v * width + column + step * LANES);
+            xs[v] = keep < LANES ? vf_keep_last(xs[v], keep) : xs[v];
+        }
+        MBD_UNROLL
+        for (int r = 0; r < STREAMS; r++) {
+            vfloat values =
+                load_values(format, tile->rows[r] + offset, step * LANES, tile->affines[r]);
+            values = keep < LANES ? vf_keep_last(values, keep) : values;
+            if (vectors > 1)
+                VECTOR_PIN(values);
+            MBD_UNROLL
+            for (int v = 0; v < vectors; v++)
+                tile->sums[r][v] = vf_fma(values, xs[v], tile->sums[r][v]);
+        }
+    }
+}
+
+MBD_INLINE void multiply_float_tile(mbd_format format, int vectors,
+                                    const mbd_float_product *product, const int64_t rows[STREAMS],
+                                    int64_t first_vector) {
+    const int64_t width = product->width;
+    const float *x = product->x + first_vector * width;
+    float_tile tile;
+    MBD_UNROLL
+    for (int r = 0; r < STREAMS; r++) {
+        tile.rows[r] = product->rows.first + rows[r] * product->rows.stride;
+        tile.affines[r] = load_affine(format, tile.rows[r] + mbd_column_bytes(format, width));
+        MBD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            tile.sums[r][v] = vf_all(0);
+    }
+    const int steps = step_vectors(format);
+    int64_t column = 0;
+    for (; column + steps * LANES <= width; column += steps * LANES)
+        add_float_columns(format, vectors, steps, LANES, &tile, x, width, column);
+    if (steps == 1 && column < width)
+        add_float_columns(format, vectors, 1, (int)(width % LANES), &tile, x, width, width - LANES);
+    MBD_UNROLL
+    for (int r = 0; r < STREAMS; r++) {
+        MBD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            product->out[(first_vector + v) * product->out_stride + rows[r]] =
+                vf_sum(tile.sums[r][v]);
+    }
+}
+
+MBD_INLINE void multiply_floats(mbd_format format, const mbd_float_product *product) {
+    /* Decoding integer codes takes the registers that a third vector would need. */
+    const int most = mbd_has_small_codes(format) ? 2 : MOST_FLOAT_VECTORS;
+    const int64_t spacing = mbd_divide_up(product->rows.count, STREAMS);
+    for (int64_t first = 0; first < spacing; first++) {
+        /* A stream that has run out repeats the last row, and gets the same result for it. */
+        int64_t rows[STREAMS];
+        for (int r = 0; r < STREAMS; r++)
+            rows[r] = mbd_min(first + r * spacing, product->rows.count - 1);
+        for (int64_t vector = 0; vector < product->vectors;) {
+            const int64_t left = product->vectors - vector;
+            const int64_t now = left == 4 ? 2 : mbd_min(left, most);
+            if (now == 1)
+                multiply_float_tile(format, 1, product, rows, vector);
+            else if (now == 2 || most == 2)
+                multiply_float_tile(format, 2, product, rows, vector);
+            else
+                multiply_float_tile(format, 3, product, rows, vector);
+            vector += now;
+        }
+    }
+}
+
+static float MBD_FOR_ISA(mbd_dot_f32)(const float *a, const float *b, int64_t width) {
+    vfloat sums[4] = {vf_all(0), vf_all(0), vf_all(0), vf_all(0)};
+    int64_t at = 0;
+    for (; at + 4 * LANES <= width; at += 4 * LANES) {
+        MBD_UNROLL
+        for (int v = 0; v < 4; v++)
+            sums[v] = vf_fma(vf_load(a + at + v * LANES), vf_load(b + at + v * LANES), sums[v]);
+    }
+    for (; at + LANES <= width; at += LANES)
+        sums[0] = vf_fma(vf_load(a + at), vf_load(b + at), sums[0]);
+    if (at < width) {
+        const vfloat products = vf_multiply(vf_load(a + width - LANES), vf_load(b + width - LANES));
+        sums[1] = vf_add(sums[1], vf_keep_last(products, (int)(width - at)));
+    }
+    return vf_sum(vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3])));
+}
+
+#endif

@@ -1,0 +1,137 @@
+/* What kernels take, and how they are found.
+ *
+ * A kernel allocates nothing, starts no thread, keeps no state, and reads no byte outside the rows
+ * that it is given. Each output depends on its own inputs alone, never on how the work was cut. */
+#ifndef MBD_KERNELS_KERNELS_H
+#define MBD_KERNELS_KERNELS_H
+
+#include <membound/lookup.h>
+
+#include "codec/codec.h"
+
+/* A list of rows goes on for this many more pointers, which kernels prefetch but never read. */
+enum { MBD_LOOKAHEAD = 32 };
+
+/* Rows at equal distances. */
+typedef struct mbd_strided_rows {
+    const uint8_t *first;
+    int64_t stride;
+    int64_t count;
+} mbd_strided_rows;
+
+typedef enum mbd_combine {
+    MBD_COMBINE_NONE, /* out[i] = rows[i] */
+    MBD_COMBINE_SUM,  /* out = (carry + scale * sum(weights[i] * rows[i])) / divisor */
+    MBD_COMBINE_MAX,  /* out = max(carry, weights[i] * rows[i]) */
+} mbd_combine;
+
+/* A lookup of `count` rows, at least one. */
+typedef struct mbd_lookup {
+    const uint8_t *const *rows;
+    int64_t count;
+    int64_t width;        /* of a whole row */
+    int64_t first_column; /* a multiple of MBD_GROUP; `carry` and `out` begin at this column */
+    int64_t columns;
+    const float *weights;
+    const float *carry; /* NULL for none; may be `out` */
+    float scale;
+    float divisor;
+    float *out;
+} mbd_lookup;
+
+/* out[v * out_stride + r] = dot(rows[r], x + v * width). */
+typedef struct mbd_float_product {
+    mbd_strided_rows rows;
+    int64_t width;
+    const float *x;
+    int64_t vectors;
+    float *out;
+    int64_t out_stride;
+} mbd_float_product;
+
+/* A vector in 8-bit groups, arranged as one set of kernels wants it for one format. A header comes
+ * first, then for each group its own header and its values. */
+typedef struct mbd_x_header {
+    float sum; /* of the rounded values */
+    float unused;
+} mbd_x_header;
+
+typedef struct mbd_x_group {
+    float scale;
+    int32_t offset; /* takes a dot product with levels to one with codes */
+} mbd_x_group;
+
+/* Enough for any arrangement. */
+MBD_INLINE int64_t mbd_x_bytes(int64_t width) {
+    const int64_t group_bytes = sizeof(mbd_x_group) + MBD_GROUP * sizeof(int16_t);
+    return (int64_t)sizeof(mbd_x_header) + mbd_divide_up(width, MBD_GROUP) * group_bytes;
+}
+
+/* The product of 4- or 8-bit rows with prepared vectors, each mbd_x_bytes(width) from the last. */
+typedef struct mbd_code_product {
+    mbd_strided_rows rows; /* when packed, the stride is from one panel to the next */
+    bool packed;
+    int64_t width;
+    const uint8_t *x;
+    int64_t vectors;
+    /* NULL, or for formats with no scale of their own: one for every `groups_per_scale` groups. */
+    const float *scales;
+    int64_t scales_per_row;
+    int64_t groups_per_scale;
+    bool integer; /* write int32, ignoring every scale; otherwise f32 */
+    void *out;
+    int64_t out_stride;
+} mbd_code_product;
+
+/* One format's kernels on one instruction set. Any of them may be NULL. */
+typedef struct mbd_lookup_kernels {
+    void (*combine[3])(const mbd_lookup *lookup); /* by mbd_combine */
+} mbd_lookup_kernels;
+
+typedef struct mbd_gemv_kernels {
+    void (*floats)(const mbd_float_product *product);
+    float (*dot)(const float *a, const float *b, int64_t width); /* f32 only */
+    /* Returns false if a value is not finite. */
+    bool (*round_x)(const float *x, int64_t width, uint8_t *prepared);
+    /* Takes values from -128 to 255. Returns false if these kernels cannot multiply by them. */
+    bool (*copy_x)(const int16_t *x, int64_t width, uint8_t *prepared);
+    void (*codes)(const mbd_code_product *product);
+} mbd_gemv_kernels;
+
+typedef struct mbd_id_kernels {
+    /* Turns ids into pointers. Returns false, with nothing useful in `out`, if any id is bad. */
+    bool (*locate)(mbd_ids ids, mbd_strided_rows rows, const uint8_t **out);
+    /* Copies rows of 1, 2, 4 or 8 bytes. Returns false if any id is bad, and never follows one. */
+    bool (*copy_values)(mbd_ids ids, mbd_strided_rows rows, int64_t row_bytes, void *out);
+} mbd_id_kernels;
+
+typedef struct mbd_isa_kernels {
+    const char *name;
+    unsigned features; /* the MBD_CPU_ flags that it needs */
+    /* Floats in a vector: the fewest columns that the float kernels take, and the rows in a panel.
+     */
+    int lanes;
+    const mbd_id_kernels *ids;
+    const mbd_lookup_kernels *lookup; /* by format */
+    const mbd_gemv_kernels *gemv;     /* by format */
+} mbd_isa_kernels;
+
+/* The set that new tables use. */
+const mbd_isa_kernels *mbd_current_kernels(void);
+
+/* Whether a set's float kernels read rows of this format and width. Their last vector overlaps the
+ * one before it, so it must begin on a whole byte. */
+MBD_INLINE bool mbd_has_float_kernels(const mbd_isa_kernels *isa, mbd_format format,
+                                      int64_t width) {
+    return isa->gemv[format].floats && width >= isa->lanes &&
+           width % mbd_formats[format].block_values == 0;
+}
+
+/* mbd_decode_row, on a kernel where there is one. */
+void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint8_t *row,
+                       int64_t width, float *out);
+
+/* The reference. It takes any width; its float kernels read f32 alone, after the codec. */
+extern const mbd_isa_kernels mbd_scalar_kernels;
+
+#endif

@@ -1,0 +1,151 @@
+/* The reference kernels: plain loops that run on any CPU and take any width. */
+#define MBD_ISA scalar
+
+#include <math.h>
+
+#include "kernels/id_loops.h"
+#include "kernels/prepare_x.h"
+
+int tune[16] = {16, 8};
+
+static float value_at(const mbd_lookup *lookup, int64_t row, int64_t column) {
+    return mbd_load_f32(lookup->rows[row] + (lookup->first_column + column) * sizeof(float));
+}
+
+static void mbd_gather_f32_scalar(const mbd_lookup *lookup) {
+    for (int64_t row = 0; row < lookup->count; row++) {
+        __builtin_prefetch(lookup->rows[row + MBD_LOOKAHEAD]);
+        memcpy(lookup->out + row * lookup->columns,
+               lookup->rows[row] + lookup->first_column * sizeof(float),
+               (size_t)lookup->columns * sizeof(float));
+    }
+}
+
+/* Results are gathered apart from the output, which may be the carry. */
+enum { COLUMNS_AT_ONCE = 256 };
+
+MBD_INLINE float larger(float best, float next) {
+    return next > best || isnan(next) ? next : best;
+}
+
+MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup) {
+    const bool sum = combine == MBD_COMBINE_SUM;
+    const float nothing = sum ? 0 : -INFINITY;
+    for (int64_t first = 0; first < lookup->columns; first += COLUMNS_AT_ONCE) {
+        const int64_t columns = mbd_min(COLUMNS_AT_ONCE, lookup->columns - first);
+        float results[COLUMNS_AT_ONCE];
+        for (int64_t i = 0; i < columns; i++)
+            results[i] = nothing;
+        for (int64_t row = 0; row < lookup->count; row++) {
+            __builtin_prefetch(lookup->rows[row + MBD_LOOKAHEAD]);
+            for (int64_t i = 0; i < columns; i++) {
+                const float term = lookup->weights[row] * value_at(lookup, row, first + i);
+                results[i] = sum ? results[i] + term : larger(results[i], term);
+            }
+        }
+        for (int64_t i = 0; i < columns; i++) {
+            const float carry = lookup->carry ? lookup->carry[first + i] : nothing;
+            lookup->out[first + i] = sum ? (carry + lookup->scale * results[i]) / lookup->divisor
+                                         : larger(results[i], carry);
+        }
+    }
+}
+
+static void mbd_sum_f32_scalar(const mbd_lookup *lookup) {
+    combine_rows(MBD_COMBINE_SUM, lookup);
+}
+
+static void mbd_max_f32_scalar(const mbd_lookup *lookup) {
+    combine_rows(MBD_COMBINE_MAX, lookup);
+}
+
+static float dot(const void *row, const float *x, int64_t width) {
+    double sum = 0;
+    for (int64_t column = 0; column < width; column++)
+        sum += (double)mbd_load_f32((const uint8_t *)row + column * sizeof(float)) * x[column];
+    return (float)sum;
+}
+
+static float mbd_dot_f32_scalar(const float *a, const float *b, int64_t width) {
+    return dot(a, b, width);
+}
+
+static void mbd_gemv_exact_f32_scalar(const mbd_float_product *product) {
+    for (int64_t r = 0; r < product->rows.count; r++)
+        for (int64_t v = 0; v < product->vectors; v++)
+            product->out[v * product->out_stride + r] =
+                dot(product->rows.first + r * product->rows.stride, product->x + v * product->width,
+                    product->width);
+}
+
+/* The zero level is taken off each code directly, so one arrangement serves every format. */
+static const mbd_x_layout x_layout = {.value_bytes = 2};
+
+static bool mbd_round_x_scalar(const float *x, int64_t width, uint8_t *prepared) {
+    return mbd_round_x(x_layout, x, width, prepared);
+}
+
+static bool mbd_copy_x_scalar(const int16_t *x, int64_t width, uint8_t *prepared) {
+    return mbd_copy_x(x_layout, x, width, prepared);
+}
+
+MBD_INLINE void multiply_code_row(mbd_format format, const mbd_code_product *product, int64_t r,
+                                  int64_t v) {
+    const uint8_t *row = product->rows.first + r * product->rows.stride;
+    const uint8_t *x = product->x + v * mbd_x_bytes(product->width);
+    int64_t whole = 0;
+    float total = 0;
+    for (int64_t group = 0; group * MBD_GROUP < product->width; group++) {
+        const uint8_t *bytes = row + mbd_column_bytes(format, group * MBD_GROUP);
+        const uint8_t *x_group = x + sizeof(mbd_x_header) + group * mbd_x_group_bytes(x_layout);
+        uint8_t levels[MBD_GROUP];
+        if (product->width - group * MBD_GROUP >= MBD_GROUP)
+            mbd_read_levels(format, bytes, MBD_GROUP, levels);
+        else
+            mbd_read_levels(format, bytes, (int)(product->width % MBD_GROUP), levels);
+        int32_t dot = 0;
+        for (int i = 0; i < MBD_GROUP; i++)
+            dot += (int16_t)(levels[i] - mbd_zero_level(format)) *
+                   (int16_t)mbd_load_u16(x_group + sizeof(mbd_x_group) + 2 * i);
+        float scale = mbd_load_f32(x_group + offsetof(mbd_x_group, scale));
+        if (mbd_has_group_scales(format))
+            scale *= mbd_load_f16(bytes);
+        if (product->scales)
+            scale *=
+                product->scales[r * product->scales_per_row + group / product->groups_per_scale];
+        whole += dot;
+        total += scale * (float)dot;
+    }
+    if (mbd_is_rowwise(format))
+        total = mbd_apply_affine(
+            mbd_rowwise_affine(format, row + mbd_column_bytes(format, product->width)), total, x);
+    if (product->integer)
+        ((int32_t *)product->out)[v * product->out_stride + r] = (int32_t)whole;
+    else
+        ((float *)product->out)[v * product->out_stride + r] = total;
+}
+
+#define CODE_FORMATS(X) \
+    MBD_VECTOR_CODE_FORMATS(X) X(MBD_BITPLANE_I4, bitplane_i4) X(MBD_BITPLANE_U4, bitplane_u4)
+
+#define X(format, name)                                                     \
+    static void mbd_gemv_##name##_scalar(const mbd_code_product *product) { \
+        for (int64_t r = 0; r < product->rows.count; r++)                   \
+            for (int64_t v = 0; v < product->vectors; v++)                  \
+                multiply_code_row(format, product, r, v);                   \
+    }
+CODE_FORMATS(X)
+#undef X
+
+static const mbd_lookup_kernels lookup_kernels[MBD_FORMAT_END] = {
+    [MBD_F32] = {{mbd_gather_f32_scalar, mbd_sum_f32_scalar, mbd_max_f32_scalar}},
+};
+
+#define X(format, name) \
+    [format] = {NULL, NULL, mbd_round_x_scalar, mbd_copy_x_scalar, mbd_gemv_##name##_scalar},
+static const mbd_gemv_kernels gemv_kernels[MBD_FORMAT_END] = {
+    [MBD_F32] = {.floats = mbd_gemv_exact_f32_scalar, .dot = mbd_dot_f32_scalar}, CODE_FORMATS(X)};
+#undef X
+
+const mbd_isa_kernels mbd_scalar_kernels = {"scalar",       0,           1, &mbd_id_kernels_scalar,
+                                            lookup_kernels, gemv_kernels};
