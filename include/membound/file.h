@@ -86,7 +86,7 @@ typedef struct mbd_file_summary {
 } mbd_file_summary;
 
 /* Writes every tensor and the metadata of a model to one file. Tensors that do not suit
- * options->format are kept as they are; docs/formats.md has the rule. `summary` may be NULL. */
+ * options->format are kept as they are; docs/files.md has the rule. `summary` may be NULL. */
 MBD_API mbd_status mbd_file_save(const mbd_file *file, const char *path,
                                  const mbd_save_options *options, mbd_file_summary *summary,
                                  mbd_error *error);

@@ -1,0 +1,199 @@
+#include "platform/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+enum { MAX_LINKS = 40, NAME_ATTEMPTS = 1000, PERMISSION_BITS = 0777 };
+
+static mbd_status cannot_write(const mbd_output *output, int cause, mbd_error *error) {
+    return MBD_FAIL_IO(error, cause, "cannot write %s", output->path);
+}
+
+/* Moves `folder` and `target` to `path`, which is relative to the folder. Returns an errno. */
+static int move_to(mbd_output *output, char *path) {
+    char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    if (!*name)
+        return ENOENT;
+    if (strlen(name) >= sizeof output->target)
+        return ENAMETOOLONG;
+    memcpy(output->target, name, strlen(name) + 1);
+    if (slash)
+        slash[1] = '\0';
+    const int folder = openat(output->folder < 0 ? AT_FDCWD : output->folder, slash ? path : ".",
+                              O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno;
+    if (output->folder >= 0)
+        close(output->folder);
+    output->folder = folder;
+    return 0;
+}
+
+/* Follows links by hand, since the file that they lead to need not exist yet. Returns an errno. */
+static int find_target(mbd_output *output) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s", output->path) >= (int)sizeof path)
+        return ENAMETOOLONG;
+    for (int links = 0; links <= MAX_LINKS; links++) {
+        const int failure = move_to(output, path);
+        if (failure)
+            return failure;
+        const ssize_t length = readlinkat(output->folder, output->target, path, sizeof path - 1);
+        if (length < 0)
+            return errno == EINVAL || errno == ENOENT ? 0 : errno;
+        path[length] = '\0';
+    }
+    return ELOOP;
+}
+
+typedef struct descriptor_path {
+    char text[32];
+} descriptor_path;
+
+static descriptor_path path_of(int descriptor) {
+    descriptor_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+/* Gives the nameless file a temporary name, or creates one if none is open. Returns an errno. */
+static int take_temporary_name(mbd_output *output, mode_t mode) {
+    static atomic_uint serial;
+    int failure = EEXIST;
+    for (int attempt = 0; attempt < NAME_ATTEMPTS && failure == EEXIST; attempt++) {
+        char *name = output->temporary;
+        (void)snprintf(name, sizeof output->temporary, ".membound-%d-%u.tmp", getpid(), serial++);
+        int result;
+        if (output->descriptor >= 0)
+            result = linkat(AT_FDCWD, path_of(output->descriptor).text, output->folder, name,
+                            AT_SYMLINK_FOLLOW);
+        else
+            result = output->descriptor =
+                openat(output->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (result >= 0)
+            return 0;
+        failure = errno;
+    }
+    output->temporary[0] = '\0';
+    return failure;
+}
+
+/* A nameless file vanishes even if the process is killed. It takes a file system with O_TMPFILE,
+ * and /proc to name it by later. Returns an errno. */
+static int create(mbd_output *output, mode_t mode) {
+    output->descriptor = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (output->descriptor >= 0) {
+        if (access(path_of(output->descriptor).text, F_OK) == 0)
+            return 0;
+        close(output->descriptor);
+        output->descriptor = -1;
+    }
+    return take_temporary_name(output, mode);
+}
+
+/* Best effort: only root may give a file away, and some file systems have no permissions. */
+static void inherit_permissions(int descriptor, const struct stat *old) {
+    mode_t mode = old->st_mode & PERMISSION_BITS;
+    if (fchown(descriptor, old->st_uid, old->st_gid) != 0 &&
+        fchown(descriptor, (uid_t)-1, old->st_gid) != 0)
+        mode &= ~(mode_t)S_IRWXG | mode << 3; /* another group gets no more than everyone had */
+    (void)fchmod(descriptor, mode);
+}
+
+mbd_status mbd_output_open(const char *path, mbd_output *output, mbd_error *error) {
+    *output = MBD_NO_OUTPUT;
+    output->path = path;
+    struct stat old;
+    output->replaces = stat(path, &old) == 0;
+    if (!output->replaces && errno != ENOENT)
+        return cannot_write(output, errno, error);
+    if (output->replaces) {
+        if (S_ISCHR(old.st_mode)) {
+            output->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+            return output->descriptor < 0 ? cannot_write(output, errno, error) : MBD_OK;
+        }
+        if (S_ISDIR(old.st_mode))
+            return cannot_write(output, EISDIR, error);
+        if (!S_ISREG(old.st_mode))
+            return MBD_FAIL_IO(error, 0, "cannot write %s: it is not a regular file", path);
+        /* A rename would replace even a file that its owner has protected. */
+        if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
+            return cannot_write(output, errno, error);
+    }
+    int failure = find_target(output);
+    if (!failure)
+        failure = create(output, output->replaces ? 0600 : 0666);
+    if (failure)
+        return cannot_write(output, failure, error);
+    if (output->replaces)
+        inherit_permissions(output->descriptor, &old);
+    return MBD_OK;
+}
+
+mbd_status mbd_output_reserve(mbd_output *output, int64_t size, mbd_error *error) {
+    if (output->folder < 0)
+        return MBD_OK;
+    int failure = 0;
+    /* Passing this limit would not just fail: SIGXFSZ would end the process. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)size > limit.rlim_cur)
+        failure = EFBIG;
+    else if (fallocate(output->descriptor, 0, 0, size) != 0 &&
+             (errno == ENOSPC || errno == EDQUOT || ftruncate(output->descriptor, size) != 0))
+        failure = errno;
+    if (failure)
+        return MBD_FAIL_IO(error, failure, "cannot write the %" PRId64 " bytes of %s", size,
+                           output->path);
+    return MBD_OK;
+}
+
+mbd_status mbd_output_write(mbd_output *output, int64_t offset, const void *data, size_t size,
+                            mbd_error *error) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = pwrite(output->descriptor, (const char *)data + done, size - done,
+                                       offset + (int64_t)done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written == 0 || errno != EINTR)
+            return cannot_write(output, written == 0 ? ENOSPC : errno, error);
+    }
+    return MBD_OK;
+}
+
+mbd_status mbd_output_commit(mbd_output *output, mbd_error *error) {
+    if (output->folder < 0)
+        return MBD_OK;
+    /* Otherwise a power cut could leave neither the old contents nor the new. */
+    if (output->replaces && fdatasync(output->descriptor) != 0 && errno != EINVAL)
+        return cannot_write(output, errno, error);
+    const int failure = output->temporary[0] ? 0 : take_temporary_name(output, 0);
+    if (failure)
+        return cannot_write(output, failure, error);
+    /* Network file systems report failed writes on closing. */
+    const int closed = close(output->descriptor);
+    output->descriptor = -1;
+    if (closed != 0 ||
+        renameat(output->folder, output->temporary, output->folder, output->target) != 0)
+        return cannot_write(output, errno, error);
+    output->temporary[0] = '\0';
+    return MBD_OK;
+}
+
+void mbd_output_close(mbd_output *output) {
+    if (output->descriptor >= 0)
+        close(output->descriptor);
+    if (output->temporary[0])
+        unlinkat(output->folder, output->temporary, 0);
+    if (output->folder >= 0)
+        close(output->folder);
+}
