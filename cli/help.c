@@ -44,7 +44,7 @@ phrase option_explained(const option_spec *option) {
     phrase text = {0};
     phrase_add(&text, "%s", option->help);
     if (option->choices)
-        phrase_add(&text, ": %s", choices_joined(option->choices, ", ").text);
+        phrase_add(&text, "; one of %s", choices_joined(option->choices, ", ").text);
     return text;
 }
 
@@ -66,8 +66,7 @@ phrase command_usage(const command_spec *command) {
     return usage;
 }
 
-/* Fills lines with words. The first line has already been indented. */
-static void print_wrapped(FILE *out, int indent, const char *text) {
+void print_wrapped(FILE *out, int indent, const char *text) {
     int column = indent;
     while (*text) {
         const int length = (int)strcspn(text, " ");

@@ -30,6 +30,9 @@ phrase choices_joined(choice_list *choices, const char *separator);
 /* What follows the command's name: "FILE --ids IDS [OPTIONS]". */
 phrase command_usage(const command_spec *command);
 
+/* Fills lines with words. The first line has already been indented. */
+void print_wrapped(FILE *out, int indent, const char *text);
+
 void help_overview(FILE *out);
 
 #endif

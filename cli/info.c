@@ -7,15 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WIDEST_NAME_COLUMN = 72, LONGEST_METADATA = 100 };
+enum { LABEL_COLUMN = 17, WIDEST_NAME_COLUMN = 72, LONGEST_METADATA = 100 };
 
 PRINTF_LIKE(2) static void print_fact(const char *label, const char *format, ...) {
+    phrase fact;
     va_list values;
     va_start(values, format);
-    printf("%-16s ", label);
-    vprintf(format, values);
-    putchar('\n');
+    (void)vsnprintf(fact.text, sizeof fact.text, format, values);
     va_end(values);
+    printf("%-*s", LABEL_COLUMN, label);
+    print_wrapped(stdout, LABEL_COLUMN, fact.text);
 }
 
 /* Returns NULL, and releases both, if either is NULL. */

@@ -118,7 +118,8 @@ static bool read_weights(job *work, const input *ids, mbd_bag_options *options) 
     const bool has_bags = !work->given[OPTION_OFFSETS].text;
     if (weights->count == ids->count && (!has_bags || is_list(weights)))
         return true;
-    for (int64_t row = 0; has_bags && weights->rows == ids->rows && row < ids->rows; row++) {
+    const int64_t distinct = ids->ragged || weights->ragged ? ids->rows : 1;
+    for (int64_t row = 0; has_bags && weights->rows == ids->rows && row < distinct; row++) {
         const int64_t found = input_row_length(weights, row);
         const int64_t wanted = input_row_length(ids, row);
         if (found != wanted)

@@ -54,7 +54,7 @@ static void write_man_command(const command_spec *command) {
 }
 
 static void write_man(void) {
-    printf(".TH MEMBOUND 1 \"\" \"membound %s\"\n.nh\n.ad l\n", MBD_VERSION);
+    printf(".TH MEMBOUND 1 \"\" \"membound %s\"\n.nr HY 0\n.nh\n.ad l\n", MBD_VERSION);
     printf(".SH NAME\nmembound \\- %s\n.SH SYNOPSIS\n", program_summary);
     for (const command_spec *command = command_specs; command->name; command++) {
         printf(".B membound %s\n", command->name);

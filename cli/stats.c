@@ -67,11 +67,13 @@ bool stats_write(const job *work) {
     const char *path = work->given[OPTION_STATS].text;
     if (!path)
         return true;
-    /* A pipe, a device or /dev/stderr is added to, never replaced. */
+    /* A redirected /dev/stderr, a pipe or a device is added to, never replaced. */
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        if (is_file_behind(path, stream))
+            return write_stream(work, fdopen(dup(stream), "w"));
     struct stat status;
-    if ((stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
-        is_file_behind(path, STDOUT_FILENO) || is_file_behind(path, STDERR_FILENO))
-        return write_stream(work, fopen(path, "a"));
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return write_stream(work, fopen(path, "w"));
     signals_hold();
     const bool written = replace(work, path);
     signals_release();

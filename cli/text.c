@@ -159,10 +159,17 @@ static const char ambiguous[] =
 
 /* Adds advice to the fault of a word that is no number. */
 static const char *explain(span word, const char *fault) {
+    if (!word.length)
+        return "is a missing value";
     if (span_equals(word, "..."))
         return "stands for values that were left out: save the array with numpy.save";
+    if (is_number(word))
+        return fault;
+    for (size_t i = 0; i < word.length; i++)
+        if (!isascii(word.start[i]))
+            return "is not a number: use ASCII digits, signs and spaces";
     const bool numeric = strspn(word.start, "+-0123456789.,'_ ") >= word.length;
-    return numeric && isdigit((unsigned char)word.start[word.length - 1]) && !is_number(word)
+    return numeric && isdigit((unsigned char)word.start[word.length - 1])
                ? "is not a number: use a decimal point and no thousands separator"
                : fault;
 }
@@ -182,8 +189,7 @@ static bool check_neighbours(reader *from, sequence *row, span word) {
     from->out->tight_commas = from->out->tight_commas || joined_as_decimal(row->last, word);
     from->only_thousands = from->only_thousands && joined_as_thousands(row->last, word, ',');
     if (from->only_thousands && !from->first_thousands.length) {
-        from->first_thousands = word_at(row->last.start);
-        from->first_thousands.length += 1 + word.length;
+        from->first_thousands = (span){row->last.start, row->last.length + 1 + word.length};
         from->first_thousands_line = from->line;
     }
     return true;
@@ -198,7 +204,7 @@ static bool add_number(reader *from, sequence *row, span word, span digits) {
     void *value = (char *)out->values + (size_t)out->count * from->value_bytes;
     const char *fault = number_parse(digits, out->format, value);
     if (fault)
-        return FAIL_AT(from, from->line, digits, digits.length ? explain(digits, fault) : fault);
+        return FAIL_AT(from, from->line, digits, explain(digits, fault));
     if (out->format == MBD_I64 && may_be_thousands(digits, *(int64_t *)value, from->limit))
         return FAIL_AT(from, from->line, digits,
                        "may have a decimal point or a thousands separator: write it with neither");
@@ -336,10 +342,10 @@ static bool is_missing_value(span word) {
 
 /* A header names columns: each field starts with a letter, and none is a value. */
 static bool is_header(span line) {
-    if (strcspn(line.start, "[") < line.length)
+    if (!line.length || line.start[0] == '#' || memchr(line.start, '[', line.length))
         return false;
     /* "Column 1,Column 2" has two fields, and "ids 1 2" has three. */
-    const char *stops = strcspn(line.start, ",;\t") < line.length ? ",;\t\r\n" : " \r\n";
+    const char *stops = strcspn(line.start, ",;\t\r\n") < line.length ? ",;\t\r\n" : " \r\n";
     const char *end = line.start + line.length;
     for (const char *at = line.start; at < end && !is_comment(at);) {
         at += *at == '"' || *at == '\'';
@@ -382,14 +388,14 @@ static bool read_lines(reader *from, siblings *rows) {
     for (; *from->at; next_line(from)) {
         const int64_t line = from->line;
         const char *start = from->at + strspn(from->at, " \t");
-        if (!rows->count && !header_line) {
-            const span first = rest_of_line(start);
-            if (first.length && *start != '#' && is_header(first)) {
-                header = first;
-                header_line = line;
-                from->at = start + header.length;
-                continue;
-            }
+        if (!rows->count && is_header(rest_of_line(start))) {
+            if (header_line)
+                return FAIL_AT(from, line, rest_of_line(start),
+                               "is a second header: start all but one with #");
+            header = rest_of_line(start);
+            header_line = line;
+            from->at = start + header.length;
+            continue;
         }
         sequence row = {.lists = rows};
         if (!read_sequence(from, &row))
@@ -407,7 +413,7 @@ static bool read_lines(reader *from, siblings *rows) {
             blank_line = line;
     }
     if (header_line && !rows->count)
-        return FAIL_AT(from, header_line, header, "is not a number");
+        return FAIL_AT(from, header_line, header, "is not a number, and no values follow it");
     if (header_line)
         report("note: %s: line %" PRId64 ": skipped %s as a header", out->name, header_line,
                quoted(header).text);

@@ -103,6 +103,9 @@ def test_shape_of_text(saved, identity, text, ids):
         ("1,#DIV/0!,2", "'#DIV/0!' is not a number"),
         ("None\n1", "line 1: 'None' is not a number"),
         ("ids", "line 1: 'ids' is not a number"),
+        ("title\n\nids\n1", "line 3: 'ids' is a second header"),
+        ('1\n""\n2', "line 2: '' is a missing value"),
+        ("\u22121", "is not a number: use ASCII"),
         ("ids 1 2\n3 4", "line 1: 'ids' is not a number"),
         ("1\nids\n2", "line 2: 'ids' is not a number"),
         ("range(3)", "'range' is not a number"),
@@ -122,6 +125,14 @@ def test_shape_of_text(saved, identity, text, ids):
 )
 def test_bad_ids(membound, identity, text, message):
     assert message in membound.fails("gather", identity, "--ids", "-", input=text)
+
+
+def test_any_mixture_of_pieces_is_read_or_refused(membound, identity, rng):
+    pieces = [*"0123,;. \t\n\r[]()#\"'e-=", "100", "array(", "dtype=", "nan", "id", "\u00e9"]
+    for _ in range(100):
+        text = "".join(rng.choice(pieces, rng.integers(1, 9)))
+        done = membound("bag", identity, "--ids", "-", input=text, check=False)
+        assert done.returncode == 0 or "standard input: line " in done.stderr, repr(text)
 
 
 def test_skipped_lines_are_pointed_out(membound, small):

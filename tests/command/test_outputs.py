@@ -212,7 +212,8 @@ def test_stats(membound, small):
 def test_stats_are_added_to_a_stream(membound, small):
     with open("log", "w") as log:
         membound("gather", small, "--ids", "0", "--stats", "/dev/stdout", stdout=log)
-    rows, stats = Path("log").read_text().split("\n", 1)
+        log.write("later")
+    rows, stats = Path("log").read_text().removesuffix("later").split("\n", 1)
     assert (rows, json.loads(stats)["output_bytes"]) == ("1 2", 8)
 
 
