@@ -6,6 +6,7 @@ project(membound VERSION ${version} LANGUAGES C
         DESCRIPTION "Table lookups and low-bit GEMV at the speed limit of memory")
 
 option(MEMBOUND_TESTS "Build the tests and examples" OFF)
+option(MEMBOUND_PYTHON "Build the Python package" OFF)
 option(MEMBOUND_WERROR "Treat warnings as errors" OFF)
 option(MEMBOUND_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -22,8 +23,15 @@ foreach(part IN ITEMS bench cli)
     add_subdirectory(${part})
   endif()
 endforeach()
+if(MEMBOUND_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(MEMBOUND_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
 endif()

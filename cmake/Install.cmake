@@ -1,0 +1,49 @@
+# What `cmake --install`, CPack and the wheel each receive.
+if(SKBUILD)
+  install(TARGETS membound_python LIBRARY DESTINATION membound COMPONENT wheel)
+  install(TARGETS membound_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  # packaging/build goes on to copy jansson into the wheel, so its notice must travel too.
+  if(MEMBOUND_JANSSON_LICENSE)
+    install(FILES ${MEMBOUND_JANSSON_LICENSE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses
+            RENAME LICENSE.jansson COMPONENT wheel)
+  endif()
+  return()
+endif()
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+install(TARGETS membound EXPORT membound)
+install(TARGETS membound_static membound_cli)
+install(DIRECTORY include/membound TYPE INCLUDE)
+install(DIRECTORY docs/ TYPE DOC)
+install(FILES LICENSE TYPE DOC)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ TYPE DATA OPTIONAL) # the man page and completion
+
+# The shared library asks nothing of its users, so its exported target is the whole package.
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/membound)
+install(EXPORT membound NAMESPACE membound:: FILE membound-config.cmake
+        DESTINATION ${package_folder})
+write_basic_package_version_file(membound-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/membound-config-version.cmake DESTINATION ${package_folder})
+
+# Paths start from the .pc file's own folder, so that a tarball works wherever it is unpacked.
+file(RELATIVE_PATH pkgconfig_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/membound.pc.in membound.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/membound.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(CPACK_GENERATOR TGZ)
+find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_FILE_NAME membound-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_CONTACT "The membound project")
+set(CPACK_PACKAGE_DESCRIPTION "The C library with its headers, and the membound command.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)

@@ -1,0 +1,51 @@
+"""Table lookups and low-bit GEMV at the speed limit of memory.
+
+    import membound as mb
+
+    table = mb.open("model.safetensors", "wte.weight")  # in place: nothing is loaded
+    rows = table.gather([15496, 995])
+    logits = table.convert("q8_0").pack().gemv(rows)
+
+membound.torch has drop-in modules for PyTorch models.
+"""
+
+try:
+    from ._core import (
+        Table,
+        TensorInfo,
+        __version__,
+        formats,
+        guard_mapped_files,
+        isa,
+        metadata,
+        open,
+        set_isa,
+        set_threads,
+        tensors,
+        threads,
+    )
+except ImportError as error:
+    if "libgomp" not in str(error):
+        raise
+    # The wheel leaves OpenMP out, so that a process with PyTorch in it has one pool of threads.
+    raise ImportError(
+        "membound needs GCC's OpenMP runtime, libgomp.so.1. Install it with:\n"
+        "  sudo apt-get install libgomp1    (Debian, Ubuntu)\n"
+        "  sudo dnf install libgomp    (Fedora, RHEL)\n"
+        "or import torch first, which brings its own."
+    ) from error
+
+__all__ = [
+    "Table",
+    "TensorInfo",
+    "__version__",
+    "formats",
+    "guard_mapped_files",
+    "isa",
+    "metadata",
+    "open",
+    "set_isa",
+    "set_threads",
+    "tensors",
+    "threads",
+]

@@ -1,0 +1,15 @@
+/* Ids and offsets, from arrays of any integer type, from lists and from single numbers. */
+#ifndef MBD_PYTHON_IDS_H
+#define MBD_PYTHON_IDS_H
+
+#include "view.h"
+
+/* Opens a dense view of int32 or int64 values. One that needs more than 64 bits raises
+ * `out_of_range`, an exception type. */
+bool ids_open(view *opened, PyObject *object, PyObject *out_of_range);
+
+static inline mbd_ids ids_of(const view *open) {
+    return (mbd_ids){open->array.data, open->count, open->array.format};
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* membound.Table. */
+#ifndef MBD_PYTHON_TABLE_H
+#define MBD_PYTHON_TABLE_H
+
+#include "arguments.h"
+#include "view.h"
+
+/* Memory that a table reads but a Python object owns. */
+typedef struct loan {
+    PyObject *owner;
+    const void *tensor_data; /* when the owner is a tensor, where its values must stay */
+} loan;
+
+typedef struct table_object {
+    PyObject ob_base;
+    mbd_table *table;
+    const mbd_table_info *info;
+    loan loans[2];         /* the rows and the scale */
+    PyObject *opened_with; /* for a table in a file, the arguments of open() */
+    PyObject *weak_references;
+} table_object;
+
+bool table_add_type(PyObject *module);
+
+/* Takes over `table`, on failure too. */
+PyObject *table_adopt(mbd_table *table);
+
+/* Makes a table over an open view. `scale` may be NULL. */
+PyObject *table_wrap(const view *rows, const mbd_array *array, PyObject *scale,
+                     mbd_wrap_options options);
+
+/* `self` as a table whose memory may be read. */
+const table_object *table_use(PyObject *self);
+
+/* operations.c */
+FAST_FUNCTION(table_gather);
+FAST_FUNCTION(table_bag);
+FAST_FUNCTION(table_gated_mean);
+FAST_FUNCTION(table_gemv);
+FAST_FUNCTION(table_read);
+FAST_FUNCTION(table_as_array);
+
+/* copies.c */
+FAST_FUNCTION(table_convert);
+FAST_FUNCTION(table_pack);
+FAST_FUNCTION(table_save);
+PyObject *table_stored_rows(PyObject *self, PyObject *unused);
+PyObject *table_scale(PyObject *self, void *unused);
+PyObject *table_reduce(PyObject *self, PyObject *unused);
+PyObject *table_deepcopy(PyObject *self, PyObject *memo);
+PyObject *table_restore(PyObject *module, PyObject *args);
+
+#endif
