@@ -17,7 +17,7 @@ static size_t without_separator(const char *name, size_t length) {
     return length - (length && (name[length - 1] == '.' || name[length - 1] == '_'));
 }
 
-bool mbd_piece_parse(const char *name, mbd_piece *piece) {
+bool mbd_piece_parse(const char *name, mbd_piece_name *piece) {
     const size_t end = without_weight(name);
     size_t digits = end;
     while (digits && name[digits - 1] >= '0' && name[digits - 1] <= '9')
@@ -39,7 +39,7 @@ bool mbd_piece_parse(const char *name, mbd_piece *piece) {
     return false;
 }
 
-static bool is_piece_of(const mbd_tensor *tensor, size_t prefix, mbd_piece *piece) {
+static bool is_piece_of(const mbd_tensor *tensor, size_t prefix, mbd_piece_name *piece) {
     return mbd_piece_parse(tensor->info.name, piece) &&
            (piece->prefix == prefix || piece->stem == prefix);
 }
@@ -49,7 +49,7 @@ static mbd_status order_pieces(mbd_names names, const char *name, mbd_selection 
     size_t last = 0;
     for (size_t i = 0; i < names.count; i++) {
         const mbd_tensor *tensor = names.tensors[i];
-        mbd_piece piece;
+        mbd_piece_name piece;
         if (!is_piece_of(tensor, names.matched, &piece))
             continue;
         last = piece.number > last ? piece.number : last;
@@ -80,7 +80,7 @@ static mbd_status select_pieces(const mbd_model *model, const char *name, size_t
                                 mbd_selection *selection, mbd_error *error) {
     const mbd_names names = mbd_names_narrow(mbd_model_names(model), name, length);
     size_t count = 0;
-    mbd_piece piece;
+    mbd_piece_name piece;
     for (size_t i = 0; i < names.count; i++)
         count += is_piece_of(names.tensors[i], length, &piece);
     if (count == 0)
@@ -121,7 +121,7 @@ static mbd_status select_only(const mbd_model *model, const char *except, mbd_se
         const char *name = tensor->info.name;
         if (tensor->is_accessory || (except && strcmp(name, except) == 0))
             continue;
-        mbd_piece piece = {0};
+        mbd_piece_name piece = {0};
         is_pieced &= mbd_piece_parse(name, &piece);
         if (list.count == 0) {
             first = tensor;

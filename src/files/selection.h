@@ -5,13 +5,13 @@
 #include "files/model.h"
 
 /* A tensor named like "P.shard_3.weight". */
-typedef struct mbd_piece {
+typedef struct mbd_piece_name {
     size_t prefix; /* the length of "P" */
     size_t stem;   /* the length of "P.shard" */
     size_t number;
-} mbd_piece;
+} mbd_piece_name;
 
-bool mbd_piece_parse(const char *name, mbd_piece *piece);
+bool mbd_piece_parse(const char *name, mbd_piece_name *piece);
 
 typedef struct mbd_selection {
     const mbd_tensor **tensors; /* in the order of their rows; for the caller to free */

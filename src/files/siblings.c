@@ -121,7 +121,7 @@ mbd_status mbd_link_siblings(mbd_model *model, mbd_error *error) {
         const char *name = tensor->info.name;
         search in = {tensor, mbd_model_names(model), ""};
         search_name(&in, strlen(name));
-        mbd_piece piece;
+        mbd_piece_name piece;
         if (mbd_piece_parse(name, &piece))
             search_piece(&in, piece.prefix);
         /* Its elements each hold several codes, so its scale is not theirs. */

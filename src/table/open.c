@@ -57,18 +57,11 @@ static mbd_status wrap(const mbd_file *file, const mbd_tensor *tensor, mbd_forma
     return MBD_OK;
 }
 
-/* Along a row of several axes, a scale has to cover a run of neighbouring values: its axes match
- * the table's, until one divides it and the rest are 1. */
-static bool covers_runs(const mbd_table_info *table, const mbd_table_info *scale) {
-    bool is_inside_run = false;
-    for (int axis = 1; axis < mbd_max(table->rank, scale->rank); axis++) {
-        const int64_t size = axis < table->rank ? table->shape[axis] : 1;
-        const int64_t scales = axis < scale->rank ? scale->shape[axis] : 1;
-        if (scales == 0 || size % scales || (is_inside_run && scales != 1))
-            return false;
-        is_inside_run |= scales != size;
-    }
-    return true;
+/* MXFP4 is saved as plain bytes of two values each, with one exponent for 32 values. */
+static bool looks_like_mxfp4(const mbd_table_info *table, const mbd_table_info *scale) {
+    return (table->format == MBD_I8 || table->format == MBD_U8) &&
+           (scale->format == MBD_U8 || scale->format == MBD_E8M0) &&
+           table->width == scale->width * FP4_BYTES_PER_SCALE;
 }
 
 /* The options' block comes first, then the file's record, then config.json's tile if it fits. */
@@ -111,21 +104,14 @@ static mbd_status apply_scale(const mbd_file *file, const mbd_tensor *tensor,
     }
     const mbd_table_info *factors = mbd_table_describe(scale);
     const int64_t *block = choose_block(&file->model, tensor, options, info, factors);
-    if (!block[1] && info->rank > 2 && !covers_runs(info, factors))
-        status =
-            MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
-                     "it covers tiles of a table with %d axes, and tiles need two", info->rank);
-    else if (!block[1] && !options->format && !options->scale &&
-             (info->format == MBD_I8 || info->format == MBD_U8) &&
-             (factors->format == MBD_U8 || factors->format == MBD_E8M0) &&
-             info->width / FP4_BYTES_PER_SCALE == factors->width)
+    if (!block[1] && !options->format && !options->scale && looks_like_mxfp4(info, factors)) {
+        mbd_table_close(scale);
         status = MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                           "an exponent for every 16 bytes shows packed MXFP4, which membound does "
                           "not decode");
-    if (status == MBD_OK)
+    } else {
         status = mbd_table_set_scale(table, scale, block, error);
-    else
-        mbd_table_close(scale);
+    }
     return blame(status, "its scale", first, error);
 }
 

@@ -4,12 +4,13 @@
 #include "base/options.h"
 #include "files/gguf.h"
 #include "files/names.h"
+#include "files/selection.h"
 #include "table/file.h"
 #include "table/save.h"
 
 /* The header needs every new scale's shape, so conversions are planned before anything is written.
  * Once this many bytes of scales are waiting, the rest are dropped and made again in their turn. */
-enum { HELD_SCALE_BYTES = 64 << 20 };
+enum { HELD_SCALE_BYTES = 32 << 20 };
 
 /* What happens to one of the model's tensors. */
 typedef struct task {
@@ -109,11 +110,22 @@ static const char *name_scale(saver *save, const mbd_tensor *tensor) {
     return name;
 }
 
-static mbd_status plan(const saver *save, task *job, mbd_error *error) {
+/* Left to choose, a piece whose values the integers hold exactly would get no scale, and would not
+ * join the pieces that get one. */
+static mbd_scaling choose_scaling(const mbd_save_options *options, const mbd_tensor *source) {
+    const mbd_format_info *to = mbd_format_describe(options->format);
+    mbd_piece_name piece;
+    if (options->scaling == MBD_SCALING_AUTO && to->kind == MBD_KIND_INTEGER &&
+        to->block_bytes <= to->block_values && mbd_piece_parse(source->info.name, &piece))
+        return MBD_SCALING_ROW;
+    return options->scaling;
+}
+
+static mbd_status plan(const saver *save, const mbd_tensor *source, task *job, mbd_error *error) {
     const mbd_save_options *options = &save->options;
     if (job->converts)
-        MBD_TRY(mbd_conversion_plan(job->table, options->format, options->scaling, options->block,
-                                    &job->conversion, error));
+        MBD_TRY(mbd_conversion_plan(job->table, options->format, choose_scaling(options, source),
+                                    options->block, &job->conversion, error));
     else
         MBD_TRY(mbd_conversion_plan(job->table, MBD_FORMAT_AUTO, MBD_SCALING_AUTO, 0,
                                     &job->conversion, error));
@@ -130,7 +142,7 @@ static void drop_plan(task *job) {
 static mbd_status describe_converted(saver *save, const mbd_tensor *source, task *job,
                                      mbd_error *error) {
     MBD_TRY(mbd_writer_advance(&save->writer, 0, error));
-    MBD_TRY(plan(save, job, error));
+    MBD_TRY(plan(save, source, job, error));
     mbd_entry *entries = &save->contents.entries[job->entry];
     mbd_tensor *tensor = &entries[0].tensor;
     tensor->is_boolean = false;
@@ -143,7 +155,7 @@ static mbd_status describe_converted(saver *save, const mbd_tensor *source, task
     if (!job->conversion.scale)
         return MBD_OK;
     save->contents.entry_count++;
-    if (entries[1].tensor.info.bytes > HELD_SCALE_BYTES - save->held_bytes)
+    if (save->held_bytes >= HELD_SCALE_BYTES)
         drop_plan(job);
     else
         save->held_bytes += entries[1].tensor.info.bytes;
@@ -188,7 +200,7 @@ static mbd_status write_tensor(saver *save, const mbd_tensor *source, task *job,
     if (!job->table)
         return mbd_writer_copy(&save->writer, entries, error);
     if (!job->is_planned)
-        MBD_TRY(plan(save, job, error));
+        MBD_TRY(plan(save, source, job, error));
     if (!job->conversion.scale != !entries->tensor.info.scale)
         return MBD_FAIL_IO(error, 0, "%s changed while it was being read", source->info.path);
     MBD_TRY(mbd_writer_convert(&save->writer, &job->conversion, entries, error));
