@@ -12,6 +12,7 @@ JOBS ?= $(shell nproc)
 export PYTHON JOBS
 
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1) -j $(JOBS)
+pip = .venv/bin/python -m pip --quiet --disable-pip-version-check
 pytest = .venv/bin/python -m pytest -q -rs -n $(JOBS)
 
 .PHONY: all run test lint bench clean needs-build needs-test needs-lint
@@ -32,6 +33,8 @@ test: needs-test .venv/tools-installed
 	$(call build,test)
 	ctest --preset test -j $(JOBS)
 	MEMBOUND=build/membound $(pytest) tests/command tests/tools
+	$(pip) install --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
+	$(pytest) tests/python
 	$(call build,sanitize)
 	ctest --preset sanitize -j $(JOBS)
 	MEMBOUND=build/sanitize/membound $(pytest) tests/command
@@ -52,5 +55,5 @@ needs-build needs-test needs-lint:
 
 .venv/tools-installed: tools/requirements.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(pip) install -r $<
 	@touch $@
