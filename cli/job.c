@@ -89,11 +89,11 @@ bool job_allocate(job *work, mbd_result rows) {
 }
 
 void job_begin(job *work) {
-    work->started = seconds_now();
+    work->started = clock_seconds();
 }
 
 bool job_end(job *work, mbd_status status) {
-    work->seconds += seconds_now() - work->started;
+    work->seconds += clock_seconds() - work->started;
     if (status == MBD_OK && work->table)
         status = mbd_table_check_files(work->table, &work->error);
     return succeeded(status, &work->error);

@@ -15,7 +15,7 @@ static bool run(char *const *words) {
     arguments parsed;
     if (!arguments_parse(words, &parsed))
         return false;
-    job work = {.command = parsed.command, .given = parsed.values, .created = seconds_now()};
+    job work = {.command = parsed.command, .given = parsed.values, .created = clock_seconds()};
     const int threads = (int)work.given[OPTION_THREADS].integer;
     bool done = succeeded(mbd_guard_mapped_files(&work.error), &work.error) &&
                 succeeded(mbd_set_threads(threads, &work.error), &work.error) &&

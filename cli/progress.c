@@ -20,7 +20,7 @@ static struct {
     atomic_int percent; /* negative while unknown */
 } meter;
 
-double seconds_now(void) {
+double clock_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / NANOSECONDS;
@@ -37,13 +37,13 @@ static bool wait_for_tick(void) {
 }
 
 static void *draw(void *unused) {
-    const double started = seconds_now();
+    const double started = clock_seconds();
     int ticks = 0;
     while (wait_for_tick()) {
         if (++ticks < QUIET_TICKS)
             continue;
         const int percent = meter.percent;
-        const double elapsed = seconds_now() - started;
+        const double elapsed = clock_seconds() - started;
         if (percent < 0)
             fprintf(stderr, "\r%s: %.0f s\033[K", meter.label, elapsed);
         else

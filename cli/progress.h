@@ -5,7 +5,7 @@
 #include <membound/status.h>
 
 /* Seconds on a clock that never steps. */
-double seconds_now(void);
+double clock_seconds(void);
 
 /* If standard error is a terminal and the work lasts, shows `label` and the time so far, and the
  * share done once progress_set has given it. Stopping erases the line, and is always safe. */

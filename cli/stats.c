@@ -27,7 +27,7 @@ static json_t *describe(const job *work) {
                      "isa", mbd_isa(),
                      "threads", mbd_threads(),
                      "seconds", work->seconds,
-                     "total_seconds", seconds_now() - work->created,
+                     "total_seconds", clock_seconds() - work->created,
                      "table_bytes", (json_int_t)work->table_bytes,
                      "input_bytes", (json_int_t)input_bytes,
                      "output_bytes", (json_int_t)work->output_bytes,
