@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-double clock_seconds(void) {
+double bench_clock(void) {
     struct timespec now;
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
@@ -26,10 +26,10 @@ mbd_status run_contest(contest race, mbd_error *error) {
             const contender *next = &race.contenders[i];
             if (race.refresh)
                 race.refresh(race.context);
-            const double start = clock_seconds();
+            const double start = bench_clock();
             for (int64_t call = 0; call < race.calls; call++)
                 MBD_TRY(next->run(next, call, error));
-            times[i][mbd_max(sample, 0)] = (clock_seconds() - start) / (double)race.calls;
+            times[i][mbd_max(sample, 0)] = (bench_clock() - start) / (double)race.calls;
         }
     }
     for (int i = 0; i < race.count; i++) {

@@ -38,6 +38,6 @@ mbd_status add_best_probes(contest *race, contender probe, int methods, mbd_erro
 /* The faster of those two, once the contest has run. */
 timing best_probe(const contest *race);
 
-double clock_seconds(void);
+double bench_clock(void);
 
 #endif

@@ -57,7 +57,7 @@ static mbd_status on_table(bench *run, arena memory, mbd_format format, int64_t 
 static void scratch_path(char path[PATH_MAX], const char *ending) {
     const char *folder = getenv("TMPDIR");
     (void)snprintf(path, PATH_MAX, "%s/membound-bench-%d-%016" PRIx64 "%s",
-                   folder && *folder ? folder : "/tmp", getpid(), (uint64_t)(clock_seconds() * 1e9),
+                   folder && *folder ? folder : "/tmp", getpid(), (uint64_t)(bench_clock() * 1e9),
                    ending);
 }
 

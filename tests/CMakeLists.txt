@@ -14,3 +14,12 @@ foreach(source IN LISTS programs)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# This test counts the library's allocations, and makes them fail.
+target_link_options(test_runtime PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
+
+add_executable(example_lookup ${PROJECT_SOURCE_DIR}/examples/lookup.c)
+target_link_libraries(example_lookup PRIVATE membound::membound)
+add_test(NAME example_lookup COMMAND example_lookup example.safetensors)
+set_tests_properties(example_lookup PROPERTIES PASS_REGULAR_EXPRESSION
+                     "bag means: 1.5 and 3\nproduct: 0 64 128 192\nrefused: id 4 at position 1")
