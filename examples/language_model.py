@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", nargs="?", default="openai-community/gpt2", help="name or folder")
     parser.add_argument("--formats", nargs="+", default=["q8_0", "q4_0"])
-    parser.add_argument("--exclude", nargs="+", default=[], help="modules to leave in float32")
+    parser.add_argument("--head-format", help="the output layer's; by default it keeps 16 bits")
     parser.add_argument("--tokens", type=int, default=64, help="to decode in a round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=membound.threads())
@@ -88,7 +88,7 @@ def main() -> None:
     models = {"PyTorch f32": plain}
     for format in options.formats:
         model = models[f"membound {format}"] = copy.deepcopy(plain)
-        print(membound.torch.swap(model, format, options.exclude))
+        print(membound.torch.swap(model, format, head_format=options.head_format))
     compare(models, ids, options.tokens, options.rounds)
 
 

@@ -18,9 +18,18 @@ static inline void result_close(result *open) {
     view_close(&open->out);
 }
 
+static inline void result_init(result *empty) {
+    empty->object = NULL;
+    empty->data = NULL;
+    empty->format = MBD_FORMAT_AUTO;
+    empty->rank = 0;
+    view_init(&empty->out, "out");
+}
+
 /* Declares a result with no axes yet, which is closed when its scope ends. */
-#define RESULT(variable) \
-    __attribute__((cleanup(result_close))) result variable = {.out.name = "out"}
+#define RESULT(variable)                                    \
+    __attribute__((cleanup(result_close))) result variable; \
+    result_init(&(variable))
 
 /* Takes the caller's array, which may be NULL. The library sees that it overlaps no input. */
 bool result_take_out(result *made, PyObject *out);

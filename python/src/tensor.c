@@ -116,13 +116,10 @@ static bool describe(view *opened) {
 bool tensor_open(view *opened, PyObject *tensor, view_use use) {
     /* DLPack shows the stored values, and says nothing of a negation that is still pending. */
     bool negated = false;
-    if (!take_truth(PyObject_CallMethodObjArgs(tensor, torch.is_neg, NULL), &negated) ||
-        (use != USE_AS_TABLE && !refuse_gradient(tensor, opened->name)))
+    if (!take_truth(PyObject_CallMethodObjArgs(tensor, torch.is_neg, NULL), &negated))
         return false;
     if (use == USE_AS_OUTPUT && negated)
         return RAISE(PyExc_ValueError, "%s has its negative bit set", opened->name);
-    if (use == USE_AS_OUTPUT && !mark_written(tensor))
-        return false;
     OWNED *resolved =
         negated ? PyObject_CallMethod(tensor, "resolve_neg", NULL) : Py_NewRef(tensor);
     if (!resolved)
@@ -131,7 +128,12 @@ bool tensor_open(view *opened, PyObject *tensor, view_use use) {
     opened->owner =
         use == USE_AS_TABLE ? PyObject_CallMethod(resolved, "detach", NULL) : Py_NewRef(resolved);
     opened->is_tensor = opened->writable = true;
-    return opened->owner && describe(opened);
+    if (!opened->owner || !describe(opened))
+        return false;
+    const bool is_float = mbd_format_describe(opened->array.format)->kind == MBD_KIND_FLOAT;
+    if (use != USE_AS_TABLE && is_float && !refuse_gradient(tensor, opened->name))
+        return false;
+    return use != USE_AS_OUTPUT || mark_written(tensor);
 }
 
 bool tensor_expect_in_place(PyObject *tensor, const void *data) {
@@ -143,15 +145,26 @@ bool tensor_expect_in_place(PyObject *tensor, const void *data) {
 }
 
 bool tensor_dtype_format(PyObject *dtype, const char *name, mbd_format *format) {
+    /* A model names the same type on every call, and PyTorch never frees its types. */
+    static PyObject *last_dtype;
+    static mbd_format last_format;
+    if (dtype == last_dtype) {
+        *format = last_format;
+        return true;
+    }
     OWNED *shown = PyObject_Str(dtype);
     const char *text = shown ? PyUnicode_AsUTF8AndSize(shown, NULL) : NULL;
     if (!text)
         return false;
     const char *dot = strrchr(text, '.');
     *format = dtype_format(dot ? dot + 1 : text);
-    if (*format == MBD_FORMAT_AUTO)
+    if (*format == MBD_FORMAT_AUTO) {
         raise_unsupported_values(name, dtype);
-    return *format != MBD_FORMAT_AUTO;
+        return false;
+    }
+    last_dtype = dtype;
+    last_format = *format;
+    return true;
 }
 
 static PyObject *call_empty(mbd_format format, int rank, const int64_t *shape, void **data) {
@@ -170,7 +183,7 @@ static PyObject *call_empty(mbd_format format, int rank, const int64_t *shape, v
 PyObject *tensor_new(mbd_format format, int rank, const int64_t *shape, void **data) {
     if (!torch.exchange)
         return call_empty(format, rank, shape, data);
-    /* Handing PyTorch a block of our own takes a third of the time of torch.empty. */
+    /* Handing PyTorch a block of our own takes under half the time of torch.empty. */
     dlpack_managed *managed = dlpack_new(format, rank, shape);
     if (!managed)
         return NULL;

@@ -26,8 +26,17 @@ static inline void view_close(view *open) {
         PyMem_Free(open->copy);
 }
 
+/* The shape and strides are left unset: clearing them took a fifth of a short call's time. */
+static inline void view_init(view *empty, const char *name) {
+    memset(empty, 0, offsetof(view, array.shape));
+    empty->array.big_endian = false;
+    empty->name = name;
+}
+
 /* Declares an empty view that is closed when its scope ends. */
-#define VIEW(variable, label) __attribute__((cleanup(view_close))) view variable = {.name = (label)}
+#define VIEW(variable, name)                            \
+    __attribute__((cleanup(view_close))) view variable; \
+    view_init(&(variable), name)
 
 /* Anything that is not an array already, such as a list, is made into one by NumPy. */
 bool view_open(view *opened, PyObject *object, view_use use);

@@ -40,7 +40,8 @@ def test_the_report_names_what_was_left_alone():
     layers["hooked"].register_forward_hook(lambda *_: None)
     model = nn.ModuleDict(layers)
     report = mt.swap(model, exclude=["priv*"])
-    assert (report.swapped, report.bytes_before, report.bytes_after) == (["good"], 2048, 544)
+    assert report.swapped == {"good": "q8_0"}
+    assert (report.bytes_before, report.bytes_after) == (2048, 544)
     assert [name for name in layers if model[name] is not layers[name]] == ["good"]
     reasons = {
         "odd": "33",
@@ -79,9 +80,18 @@ def test_tied_weights_stay_tied():
     model = tied_model()
     model["again"] = model["head"]
     report = mt.swap(model)
-    assert (report.swapped, report.bytes_before) == (["embed", "head", "again"], 1024)
+    assert (list(report.swapped), report.bytes_before) == (["embed", "head", "again"], 1024)
     assert model["again"] is model["head"]
     assert model["head"].weight is model["embed"].weight
+
+
+def test_the_output_layer_keeps_16_bits_unless_asked():
+    assert mt.swap(tied_model(), "q4_0").swapped == {"embed": "f16", "head": "f16"}
+    assert mt.swap(tied_model(), "f32").swapped["head"] == "f32"
+    assert mt.swap(tied_model(), "q4_0", head_format="q8_0").swapped["head"] == "q8_0"
+    config = transformers.GPT2Config(**SIZES, **TOKENS, tie_word_embeddings=False)
+    swapped = mt.swap(transformers.GPT2LMHeadModel(config).bfloat16()).swapped
+    assert (swapped["transformer.wte"], swapped["lm_head"]) == ("q8_0", "bf16")
 
 
 def test_weights_tied_to_something_that_stays_are_left_alone():
@@ -108,7 +118,7 @@ def test_an_encoder_whose_fast_path_reads_weights():
     padding = torch.arange(5) >= torch.tensor([[5], [3]])
     expected = model(x, src_key_padding_mask=padding)
     report = mt.swap(model, "f16")
-    assert report.swapped == [f"layers.{i}.linear{j}" for i in (0, 1) for j in (1, 2)]
+    assert list(report.swapped) == [f"layers.{i}.linear{j}" for i in (0, 1) for j in (1, 2)]
     assert "MultiheadAttention" in report.skipped["layers.0.self_attn"]
     found = model(x, src_key_padding_mask=padding)
     assert_close(found[~padding], expected[~padding], rtol=0, atol=0.01)

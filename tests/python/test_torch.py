@@ -44,6 +44,20 @@ def test_linear(format, dtype, batch, has_bias):
     assert_close(decoded(linear), plain.weight.double(), rtol=0, atol=0.02)
 
 
+@pytest.mark.parametrize("same_isa", [True, False])
+@pytest.mark.parametrize("format", ["q8_0", "f16", "fp8_e4m3"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_long_prompt_on_a_table_of_several_slabs(format, dtype, same_isa, monkeypatch):
+    monkeypatch.setattr(mt._linear, "_SAME_ISA", same_isa)
+    monkeypatch.setattr(mt._linear, "_SLAB_VALUES", 1)
+    linear = mt.Linear(torch.randn(600, 64), torch.randn(600), format)
+    x = torch.randn(100, 2, 64, dtype=dtype).transpose(0, 1)
+    expected = F.linear(x.double(), decoded(linear), linear.bias.double())
+    found = linear(x)
+    assert found.dtype == dtype and found.is_contiguous()
+    assert_close(found.double(), expected, rtol=0.01, atol=0.3)
+
+
 @given(format=formats, dtype=dtypes, shape=array_shapes(min_dims=0, min_side=0))
 def test_embedding(format, dtype, shape):
     embedding = mt.Embedding(torch.randn(9, 32, dtype=dtype), format, padding_idx=-1)
@@ -191,7 +205,7 @@ class Tiny(nn.Module):
 @pytest.fixture
 def tiny():
     model = Tiny()
-    mt.swap(model, "q4_0")
+    mt.swap(model, "q4_0", head_format="q4_0")
     return model
 
 
@@ -203,7 +217,7 @@ def test_state_dict_fits_the_plain_model_and_back(tiny):
     assert_close(plain(ids), tiny(ids), rtol=0, atol=0.05)
 
     other = Tiny()
-    mt.swap(other, "q4_0")
+    mt.swap(other, "q4_0", head_format="q4_0")
     other.load_state_dict(state)
     assert torch.equal(other(ids), tiny(ids))
     assert other.head.table is other.embed.table

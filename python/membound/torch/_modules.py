@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._core import Table
 from . import _ops
+from ._linear import linear
 from ._weight import Matrix, make_table
 
 Weight = Table | Tensor | Matrix
@@ -123,7 +124,7 @@ class Linear(TableModule):
         if _ops.in_graph():
             y: Tensor = torch.ops.membound.linear(matrix.key, matrix.rows, input, bias, self.exact)
             return y
-        return _ops.linear(matrix.table, input, bias, self.exact)
+        return linear(matrix.table, input, bias, self.exact)
 
     def extra_repr(self) -> str:
         return (

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .._core import Table
+from ._linear import linear
 
 Mode = Literal["sum", "mean", "max"]
 
@@ -54,15 +55,6 @@ def refuse_gradient(tensor: Tensor) -> None:
             "run the model under torch.no_grad() or torch.inference_mode(), "
             "or call model.requires_grad_(False)"
         )
-
-
-def linear(table: Table, x: Tensor, bias: Tensor | None, exact: bool) -> Tensor:
-    if not x.is_floating_point():
-        raise TypeError(f"the input of Linear must be floats, not {x.dtype}")
-    y = table.gemv(x, exact)
-    if bias is not None:
-        y += bias
-    return y if y.dtype is x.dtype else y.to(x.dtype)
 
 
 def embedding_bag(

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._core import Table
 from . import _ops
+from ._linear import linear
 
 _READ_ONLY = (
     "the weight of a membound.torch module is read-only and takes no gradient: "
@@ -126,7 +127,7 @@ class ReadOnlyWeight(Tensor):
         kwargs = kwargs or {}
         name = getattr(func, "__name__", "")
         if func is torch.nn.functional.linear and not kwargs and _runs_on_table(*args):
-            return _ops.linear(args[1]._source, args[0], (*args, None)[2], exact=False)
+            return linear(args[1]._source, args[0], (*args, None)[2], exact=False)
         if name in ("numpy", "tolist", "__array__", "__dlpack__"):
             return func(args[0].decode(), *args[1:], **kwargs)
         sets_attribute = name in ("__set__", "requires_grad_") and isinstance(args[0], cls)
