@@ -1,7 +1,7 @@
 /* Gather, sum and max of rows, written once for every format and instruction set.
  *
- * Rows are cut into tiles of up to ACCUMULATORS vectors. A few rows go through each tile together,
- * which keeps the sums in registers and has all of those rows arriving from memory at once. */
+ * Rows are read in lockstep, eight at a time and a few vectors of each. All eight are then on their
+ * way from memory at once, and the CPU's own prefetcher follows each once it has been started. */
 #ifndef MBD_KERNELS_LOOKUP_LOOPS_H
 #define MBD_KERNELS_LOOKUP_LOOPS_H
 
@@ -10,151 +10,147 @@
 #include "kernels/decode_step.h"
 
 extern int tune[16];
-enum { LINE = 64 };
+enum { LOCKSTEP = 8, TILE_VECTORS = MBD_GROUP / LANES, LINE = 64 };
 
-/* Some rows of a lookup, with everything that a tile needs. */
+/* Up to LOCKSTEP rows of a lookup. When the count is a constant, all of this stays in registers. */
 typedef struct row_group {
-    const uint8_t *const *rows;
-    const float *weights;
-    int64_t count;
-    int64_t ahead; /* the distance to the rows that are prefetched */
-    int64_t first_column;
+    const uint8_t *rows[LOCKSTEP];
+    vfloat weights[LOCKSTEP]; /* for a sum, with a row's own scale folded in */
+    vfloat start;             /* of each sum or maximum: for a sum, the rows' biases */
+    int count;
+    int64_t trailer; /* from the first column to where a row's codes end */
     int64_t columns;
-    int64_t trailer;   /* where a row's codes end */
-    int64_t last_byte; /* of those that the lookup reads in a row */
     const float *carry;
     float scale;
-    float divisor;
     float *out;
 } row_group;
 
-MBD_INLINE void sum_row(mbd_format format, int vectors, const uint8_t *at, vaffine affine,
-                        vfloat weight, vfloat *sums, vfloat *biases) {
-    vfloat factor = weight;
-    if (mbd_is_rowwise(format)) {
-        factor = vf_multiply(weight, affine.scale);
-        *biases = vf_fma(weight, affine.bias, *biases);
-    }
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        if (mbd_has_group_scales(format) && v % step_vectors(format) == 0)
-            factor = vf_multiply(weight, load_group_scale(format, at, v * LANES));
-        sums[v] = vf_fma(factor, load_codes(format, at, v * LANES), sums[v]);
-    }
-}
-
-/* Works through one tile of every row. A sum or max is left in `results` for the caller to store.
- */
-MBD_INLINE void combine_tile(mbd_format format, mbd_combine combine, int vectors, bool prefetch,
-                             const row_group *group, int64_t column, vfloat *results) {
-    const int64_t offset = mbd_column_bytes(format, group->first_column + column);
-    const int tile_bytes = (int)mbd_column_bytes(format, vectors * LANES);
-    const int64_t reach = mbd_min(offset + tile_bytes + LINE - 1, group->last_byte);
-    vfloat biases = vf_all(0);
+/* Works through some vectors of every row. A sum or maximum is left for the caller to store. */
+MBD_INLINE void combine_tile(mbd_format format, mbd_combine combine, int vectors,
+                             const row_group *group, int64_t column, vfloat results[TILE_VECTORS]) {
+    const int64_t offset = mbd_column_bytes(format, column);
     MBD_UNROLL
     for (int v = 0; v < vectors; v++)
-        results[v] = vf_all(combine == MBD_COMBINE_MAX ? -INFINITY : 0);
-    for (int64_t i = 0; i < group->count; i++) {
-        if (prefetch) {
-            const uint8_t *later = group->rows[i + group->ahead];
-            MBD_UNROLL
-            for (int line = 0; line < tile_bytes; line += LINE)
-                __builtin_prefetch(later + offset + line);
-            __builtin_prefetch(later + (mbd_is_rowwise(format) ? group->last_byte : reach));
-        }
-        const uint8_t *at = group->rows[i] + offset;
-        const vaffine affine = load_affine(format, group->rows[i] + group->trailer);
-        if (combine == MBD_COMBINE_SUM) {
-            sum_row(format, vectors, at, affine, vf_all(group->weights[i]), results, &biases);
-            continue;
-        }
+        results[v] = group->start;
+    MBD_UNROLL
+    for (int r = 0; r < LOCKSTEP; r++) {
+        if (r == group->count)
+            break;
+        const uint8_t *at = group->rows[r] + offset;
+        const vaffine affine = load_affine(format, group->rows[r] + group->trailer);
+        vfloat weight = group->weights[r];
+        if (combine == MBD_COMBINE_SUM && mbd_has_group_scales(format))
+            weight = vf_multiply(weight, load_group_scale(format, at, 0));
         MBD_UNROLL
         for (int v = 0; v < vectors; v++) {
-            const vfloat values = load_values(format, at, v * LANES, affine);
-            if (combine == MBD_COMBINE_NONE)
-                vf_store(group->out + i * group->columns + column + v * LANES, values);
+            if (combine == MBD_COMBINE_SUM)
+                results[v] = vf_fma(weight, load_codes(format, at, v * LANES), results[v]);
+            else if (combine == MBD_COMBINE_MAX)
+                results[v] = vf_max(
+                    results[v], vf_multiply(weight, load_values(format, at, v * LANES, affine)));
             else
-                results[v] = vf_max(results[v], vf_multiply(vf_all(group->weights[i]), values));
+                vf_store(group->out + r * group->columns + column + v * LANES,
+                         load_values(format, at, v * LANES, affine));
         }
     }
-    if (combine == MBD_COMBINE_NONE)
-        return;
     MBD_UNROLL
     for (int v = 0; v < vectors; v++) {
-        const vfloat carry = group->carry ? vf_load(group->carry + column + v * LANES)
-                                          : vf_all(combine == MBD_COMBINE_MAX ? -INFINITY : 0);
-        if (combine == MBD_COMBINE_MAX)
-            results[v] = vf_max(results[v], carry);
-        else
+        if (combine == MBD_COMBINE_MAX && group->carry)
+            results[v] = vf_max(results[v], vf_load(group->carry + column + v * LANES));
+        if (combine == MBD_COMBINE_SUM)
             results[v] =
-                vf_fma(vf_all(group->scale),
-                       mbd_is_rowwise(format) ? vf_add(results[v], biases) : results[v], carry);
-    }
-    if (combine == MBD_COMBINE_SUM && group->divisor != 1) {
-        MBD_UNROLL
-        for (int v = 0; v < vectors; v++)
-            results[v] = vf_divide(results[v], vf_all(group->divisor));
+                vf_fma(vf_all(group->scale), results[v],
+                       group->carry ? vf_load(group->carry + column + v * LANES) : vf_all(0));
     }
 }
 
-/* Does one tile if the columns that are left fill it, and returns the column after it. */
-MBD_INLINE int64_t try_tile(mbd_format format, mbd_combine combine, int vectors,
-                            const row_group *group, int64_t column) {
-    if (vectors < step_vectors(format) || column + vectors * LANES > group->columns)
-        return column;
-    vfloat results[ACCUMULATORS];
-    combine_tile(format, combine, vectors, true, group, column, results);
-    if (combine != MBD_COMBINE_NONE) {
-        MBD_UNROLL
-        for (int v = 0; v < vectors; v++)
+MBD_INLINE void combine_and_store(mbd_format format, mbd_combine combine, int vectors,
+                                  const row_group *group, int64_t column) {
+    vfloat results[TILE_VECTORS];
+    combine_tile(format, combine, vectors, group, column, results);
+    MBD_UNROLL
+    for (int v = 0; v < vectors; v++)
+        if (combine != MBD_COMBINE_NONE)
             vf_store(group->out + column + v * LANES, results[v]);
-    }
-    return column + vectors * LANES;
 }
 
-MBD_INLINE void combine_group(mbd_format format, mbd_combine combine, const row_group *group) {
+MBD_INLINE void prefetch_rows(const uint8_t *const *rows, int count, int64_t first_byte,
+                              int64_t last_byte) {
+    MBD_UNROLL
+    for (int r = 0; r < LOCKSTEP; r++)
+        if (r < count)
+            __builtin_prefetch(rows[r + tune[0]] + first_byte);
+    if (tune[2] > 1) {
+        MBD_UNROLL
+        for (int r = 0; r < LOCKSTEP; r++)
+            if (r < count)
+                __builtin_prefetch(rows[r + tune[1]] + mbd_min(first_byte + LINE, last_byte));
+    }
+    for (int l = 2; l < tune[2] && l * LINE <= last_byte; l++) {
+        MBD_UNROLL
+        for (int r = 0; r < LOCKSTEP; r++)
+            if (r < count)
+                __builtin_prefetch(rows[r + tune[1]] + first_byte + l * LINE);
+    }
+    if (tune[3]) {
+        MBD_UNROLL
+        for (int r = 0; r < LOCKSTEP; r++)
+            if (r < count)
+                __builtin_prefetch(rows[r + tune[1]] + last_byte);
+    }
+}
+
+MBD_INLINE void combine_group(mbd_format format, mbd_combine combine, const mbd_lookup *lookup,
+                              int64_t first, int count) {
+    const int64_t first_byte = mbd_column_bytes(format, lookup->first_column);
+    const int64_t codes_end = mbd_column_bytes(format, lookup->width);
+    prefetch_rows(lookup->rows + first, count, first_byte,
+                  codes_end + mbd_formats[format].trailer_bytes - 1);
+    row_group group;
+    group.start = vf_all(combine == MBD_COMBINE_MAX ? -INFINITY : 0);
+    group.count = count;
+    group.trailer = codes_end - first_byte;
+    group.columns = lookup->columns;
+    group.carry = first ? lookup->out : lookup->carry;
+    group.scale = lookup->scale;
+    group.out = lookup->out + (combine == MBD_COMBINE_NONE ? first * lookup->columns : 0);
+    MBD_UNROLL
+    for (int r = 0; r < LOCKSTEP; r++) {
+        /* The list goes on past the last row, but the weights do not. */
+        group.rows[r] = lookup->rows[first + r] + first_byte;
+        group.weights[r] =
+            vf_all(combine == MBD_COMBINE_NONE || r >= count ? 1 : lookup->weights[first + r]);
+        if (combine == MBD_COMBINE_SUM && mbd_is_rowwise(format) && r < count) {
+            const vaffine affine = load_affine(format, group.rows[r] + group.trailer);
+            group.start = vf_fma(group.weights[r], affine.bias, group.start);
+            group.weights[r] = vf_multiply(group.weights[r], affine.scale);
+        }
+    }
     /* Odd columns are covered by a vector that overlaps the one before. It is worked out first and
      * stored last, because the carry may be the output. */
-    const bool ragged = step_vectors(format) == 1 && group->columns % LANES != 0;
-    vfloat last = vf_all(0);
+    const bool single_steps = step_vectors(format) == 1;
+    const bool ragged = single_steps && group.columns % LANES != 0;
+    vfloat last[TILE_VECTORS] = {group.start};
     if (ragged)
-        combine_tile(format, combine, 1, false, group, group->columns - LANES, &last);
+        combine_tile(format, combine, 1, &group, group.columns - LANES, last);
     int64_t column = 0;
-    while (column + ACCUMULATORS * LANES <= group->columns)
-        column = try_tile(format, combine, ACCUMULATORS, group, column);
-    if (column == group->columns)
-        return;
-    column = try_tile(format, combine, ACCUMULATORS / 2, group, column);
-    column = try_tile(format, combine, ACCUMULATORS / 4, group, column);
-    (void)try_tile(format, combine, ACCUMULATORS / 8, group, column);
+    for (; column + MBD_GROUP <= group.columns; column += MBD_GROUP)
+        combine_and_store(format, combine, TILE_VECTORS, &group, column);
+    for (; single_steps && column + LANES <= group.columns; column += LANES)
+        combine_and_store(format, combine, 1, &group, column);
     if (ragged && combine != MBD_COMBINE_NONE)
-        vf_store(group->out + group->columns - LANES, last);
+        vf_store(group.out + group.columns - LANES, last[0]);
 }
 
 MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_lookup *lookup) {
-    const int64_t trailer = mbd_column_bytes(format, lookup->width);
-    row_group group = {
-        .ahead = tune[0],
-        .first_column = lookup->first_column,
-        .columns = lookup->columns,
-        .trailer = trailer,
-        .last_byte = trailer + mbd_formats[format].trailer_bytes - 1,
-        .carry = lookup->carry,
-        .scale = lookup->scale,
-        .out = lookup->out,
-    };
-    const int64_t together = tune[1];
-    for (int64_t first = 0; first < lookup->count; first += together) {
-        group.rows = lookup->rows + first;
-        group.count = mbd_min(together, lookup->count - first);
-        if (combine != MBD_COMBINE_NONE)
-            group.weights = lookup->weights + first;
-        group.divisor = first + together >= lookup->count ? lookup->divisor : 1;
-        combine_group(format, combine, &group);
-        group.carry = group.out;
-        if (combine == MBD_COMBINE_NONE)
-            group.out += group.count * group.columns;
-    }
+    int64_t first = 0;
+    for (; first + LOCKSTEP <= lookup->count; first += LOCKSTEP)
+        combine_group(format, combine, lookup, first, LOCKSTEP);
+    if (first < lookup->count)
+        combine_group(format, combine, lookup, first, (int)(lookup->count % LOCKSTEP));
+    for (int64_t column = 0;
+         combine == MBD_COMBINE_SUM && lookup->divisor != 1 && column < lookup->columns; column++)
+        lookup->out[column] /= lookup->divisor;
 }
 
 #define X(format, name)                                                    \

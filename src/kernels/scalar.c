@@ -6,7 +6,7 @@
 #include "kernels/id_loops.h"
 #include "kernels/prepare_x.h"
 
-int tune[16] = {16, 8};
+int tune[16] = {16, 8, 2, 0};
 
 static float value_at(const mbd_lookup *lookup, int64_t row, int64_t column) {
     return mbd_load_f32(lookup->rows[row] + (lookup->first_column + column) * sizeof(float));

@@ -1,0 +1,19 @@
+/* Memory for tables: zeroed, aligned to a cache line, and on huge pages when it is large. */
+#ifndef MBD_PLATFORM_PAGES_H
+#define MBD_PLATFORM_PAGES_H
+
+#include <membound/status.h>
+
+#include "base/owner.h"
+
+enum { MBD_CACHE_LINE = 64 };
+
+typedef struct mbd_pages {
+    mbd_owner owner; /* releasing the last reference frees the memory */
+    uint8_t *data;
+    size_t mapped_bytes; /* 0 when the data came from the heap */
+} mbd_pages;
+
+mbd_status mbd_pages_allocate(int64_t bytes, mbd_pages **pages, mbd_error *error);
+
+#endif

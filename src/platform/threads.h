@@ -1,0 +1,24 @@
+/* The one way that work is spread over threads. */
+#ifndef MBD_PLATFORM_THREADS_H
+#define MBD_PLATFORM_THREADS_H
+
+#include <membound/runtime.h>
+
+#include "base/arith.h"
+
+/* Calls task(job, i) for each i below `count`, and returns when all have finished. */
+void mbd_parallel_for(int count, void (*task)(void *job, int index), void *job);
+
+/* The CPUs that this process may keep busy, after affinity and cgroup quota. */
+int mbd_usable_cpus(void);
+
+/* The whole CPUs that the quotas of a cgroup and its parents allow, or 0 for no limit. `root` is
+ * where cgroups are mounted, and `membership` a file in the form of /proc/self/cgroup. */
+int mbd_cgroup_cpus(const char *root, const char *membership);
+
+/* Where part `index` of `count` nearly equal parts of `total` begins. */
+MBD_INLINE int64_t mbd_share_start(int64_t total, int index, int count) {
+    return total / count * index + total % count * index / count;
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* Reading any row of any table, whatever its layout, format and scale. Whatever a tuned kernel
+ * cannot take in place goes through here first. */
+#ifndef MBD_TABLE_READER_H
+#define MBD_TABLE_READER_H
+
+#include "table/work.h"
+
+/* For one thread. */
+typedef struct mbd_reader {
+    const mbd_table *table;
+    uint8_t *bytes;       /* for a row that is not in place */
+    uint8_t *scale_bytes; /* the same for the scale */
+    float *scales;        /* the decoded row of the scale that was last needed */
+    int64_t scales_row;
+    void *values;   /* room for a row of f32, or f64 if wide, where the opener asked for it */
+    void *extra[2]; /* the opener's own */
+    mbd_scratch scratch;
+} mbd_reader;
+
+typedef struct mbd_reader_needs {
+    bool values; /* needed by mbd_read_rows */
+    int64_t extra_bytes[2];
+} mbd_reader_needs;
+
+/* Close the reader even if this fails. */
+mbd_status mbd_reader_open(mbd_reader *reader, const mbd_table *table, mbd_reader_needs needs,
+                           mbd_error *error);
+
+MBD_INLINE void mbd_reader_close(mbd_reader *reader) {
+    mbd_scratch_free(&reader->scratch);
+}
+
+/* A row's bytes, contiguous and little-endian: where they lie if they are so already, and
+ * otherwise in `room`. */
+const uint8_t *mbd_row_bytes(const mbd_table *table, int64_t row, uint8_t *room);
+
+/* The same, always in `out`. */
+void mbd_copy_row(const mbd_table *table, int64_t row, uint8_t *out);
+
+/* The scales of a row's blocks, valid until the next call. */
+const float *mbd_read_scales(mbd_reader *reader, int64_t row);
+
+/* A row's values, scaled. */
+void mbd_read_f32(mbd_reader *reader, int64_t row, float *out);
+void mbd_read_f64(mbd_reader *reader, int64_t row, double *out);
+
+/* Whether mbd_read_rows needs mbd_reader_needs.values for this format. */
+bool mbd_read_needs_values(const mbd_table *table, mbd_format format);
+
+/* Writes rows in any writable format, to memory aligned for it. A value that it cannot hold is an
+ * error. */
+mbd_status mbd_read_rows(mbd_reader *reader, int64_t first, int64_t count, mbd_format format,
+                         uint8_t *out, mbd_error *error);
+
+/* The error for the value at `column` of `values`, which are the table's from `row` on. */
+mbd_status mbd_refuse_value(const mbd_table *table, int64_t row, mbd_format from,
+                            const void *values, int64_t column, mbd_format to, mbd_error *error);
+
+/* mbd_read_rows on the library's threads. */
+mbd_status mbd_read_rows_threaded(const mbd_table *table, int64_t first, int64_t count,
+                                  mbd_format format, void *out, mbd_error *error);
+
+#endif

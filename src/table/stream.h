@@ -1,0 +1,133 @@
+/* From ids to rows that a lookup kernel can take.
+ *
+ * A stream checks ids a little ahead of their use, so that kernels can prefetch across the ends of
+ * bags. It drops padding, folds a row's scale into its weight, and decodes to f32 the rows that no
+ * kernel reads in place. So kernels know nothing of id types, pieces, layouts or scales. */
+#ifndef MBD_TABLE_STREAM_H
+#define MBD_TABLE_STREAM_H
+
+#include "table/reader.h"
+
+enum {
+    MBD_RUN = 256, /* the most rows that are taken at once */
+    MBD_STREAM_ROOM = 2 * MBD_RUN,
+    MBD_STAGED_RUN = 32,
+};
+
+typedef struct mbd_stream_source {
+    const mbd_table *table;
+    mbd_ids ids; /* with a format of MBD_FORMAT_AUTO, every row in order */
+    const float *weights;
+    bool has_padding;
+    int64_t padding_id;
+} mbd_stream_source;
+
+typedef enum mbd_stream_use {
+    MBD_STREAM_KERNEL,    /* rows and weights for stream->kernels */
+    MBD_STREAM_ADDRESSES, /* rows of a table that has them in place, with no regard to its scale */
+    MBD_STREAM_NUMBERS,   /* row numbers and the caller's weights, for stream->reader */
+} mbd_stream_use;
+
+typedef struct mbd_run {
+    const uint8_t *const *rows; /* with MBD_LOOKAHEAD more after them */
+    const int64_t *numbers;     /* only for MBD_STREAM_NUMBERS */
+    const float *weights;
+} mbd_run;
+
+/* For one thread. */
+typedef struct mbd_stream {
+    const mbd_lookup_kernels *kernels;
+    int64_t longest_run; /* depends on the table alone */
+    const mbd_stream_source *source;
+    int64_t next_id;
+    int64_t end_id;
+    int64_t head; /* rows from head to tail have been found but not taken */
+    int64_t tail;
+    bool simple; /* ids map straight to addresses, and numbers and weights go unused */
+    bool decodes;
+    bool folds_scale;
+    bool prefetches; /* no kernel will see the addresses */
+    bool started;
+    const uint8_t *rows[MBD_STREAM_ROOM + MBD_LOOKAHEAD];
+    int64_t numbers[MBD_STREAM_ROOM];
+    float weights[MBD_STREAM_ROOM];
+    const uint8_t *decoded[MBD_STAGED_RUN + MBD_LOOKAHEAD];
+    mbd_reader reader;
+} mbd_stream;
+
+/* Streams the ids at positions `first` to `end` - 1. `needs` is for the stream's reader, whose
+ * extra[1] is the stream's own. Close the stream even if this fails. */
+mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, mbd_stream_use use,
+                           int64_t first, int64_t end, mbd_reader_needs needs, mbd_error *error);
+
+MBD_INLINE void mbd_stream_close(mbd_stream *stream) {
+    mbd_reader_close(&stream->reader);
+}
+
+/* For mbd_stream_take. */
+mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error);
+void mbd_stream_prepare(mbd_stream *stream, int64_t count, mbd_run *run);
+extern const float mbd_unit_weights[MBD_RUN];
+
+/* Takes the next rows: no more than longest_run, or than are left. */
+MBD_INLINE mbd_status mbd_stream_take(mbd_stream *stream, int64_t count, mbd_run *run,
+                                      mbd_error *error) {
+    if (stream->tail - stream->head < count + MBD_LOOKAHEAD && stream->next_id < stream->end_id)
+        MBD_TRY(mbd_stream_fill(stream, count, error));
+    const int64_t head = stream->head;
+    *run = (mbd_run){stream->rows + head, stream->numbers + head, stream->weights + head};
+    if (stream->simple)
+        run->weights = stream->source->weights
+                           ? stream->source->weights + stream->next_id - (stream->tail - head)
+                           : mbd_unit_weights;
+    else
+        mbd_stream_prepare(stream, count, run);
+    stream->head += count;
+    return MBD_OK;
+}
+
+/* Sums, or takes the maximum of, the next `count` rows, at least one. `lookup` gives the columns,
+ * the first carry, the scale, the divisor and the output. */
+MBD_INLINE mbd_status mbd_stream_combine(mbd_stream *stream, mbd_combine combine, int64_t count,
+                                         mbd_lookup lookup, mbd_error *error) {
+    const float divisor = lookup.divisor;
+    for (; count > 0; count -= lookup.count, lookup.carry = lookup.out) {
+        mbd_run run;
+        lookup.count = mbd_min(count, stream->longest_run);
+        MBD_TRY(mbd_stream_take(stream, lookup.count, &run, error));
+        lookup.rows = run.rows;
+        lookup.weights = run.weights;
+        lookup.divisor = lookup.count == count ? divisor : 1;
+        stream->kernels->combine[combine](&lookup);
+    }
+    return MBD_OK;
+}
+
+MBD_INLINE int64_t mbd_id_at(mbd_ids ids, int64_t position) {
+    return ids.format == MBD_I64 ? ((const int64_t *)ids.data)[position]
+                                 : ((const int32_t *)ids.data)[position];
+}
+
+MBD_INLINE mbd_ids mbd_ids_part(mbd_ids ids, int64_t first, int64_t count) {
+    return (mbd_ids){(const uint8_t *)ids.data + first * (ids.format == MBD_I64 ? 8 : 4), count,
+                     ids.format};
+}
+
+/* Checks the array, not the values in it. */
+MBD_INLINE mbd_status mbd_check_ids(const char *name, mbd_ids ids, mbd_buffer out,
+                                    mbd_error *error) {
+    if (ids.format != MBD_I32 && ids.format != MBD_I64)
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "%s must be i32 or i64, not %s", name,
+                        mbd_format_name(ids.format));
+    return mbd_check_input(name, ids.data, ids.count, 1, ids.format, out, error);
+}
+
+/* Fails for the first id from `first` to `end` - 1 that is neither a row nor padding. */
+mbd_status mbd_check_id_values(const mbd_stream_source *source, int64_t first, int64_t end,
+                               mbd_error *error);
+
+/* The error for a range in which a kernel has found a bad id. */
+mbd_status mbd_report_bad_id(const mbd_stream_source *source, int64_t first, int64_t end,
+                             mbd_error *error);
+
+#endif

@@ -1,0 +1,136 @@
+/* What a table is made of. */
+#ifndef MBD_TABLE_TABLE_H
+#define MBD_TABLE_TABLE_H
+
+#include <inttypes.h>
+
+#include "base/options.h"
+#include "kernels/kernels.h"
+#include "table/origin.h"
+
+/* Small enough that a count of values times their size cannot overflow. */
+#define MBD_MAX_VALUES (INT64_C(1) << 56)
+
+typedef enum mbd_piece_layout {
+    MBD_PIECE_ROWS,      /* each row is contiguous and little-endian, as kernels want it */
+    MBD_PIECE_SCATTERED, /* a row's elements must be collected first */
+    MBD_PIECE_PANELS,    /* packed for GEMV; rows.stride is from one panel to the next */
+} mbd_piece_layout;
+
+/* A run of rows that lie in one place. */
+typedef struct mbd_piece {
+    int64_t first_row;
+    mbd_strided_rows rows;
+    mbd_piece_layout layout;
+    int lanes;         /* rows in a panel */
+    mbd_owner *memory; /* NULL when the caller or an origin keeps the bytes alive */
+    struct {
+        int64_t element_bytes;
+        bool big_endian;
+        int axes;
+        int64_t shape[MBD_MAX_RANK];
+        int64_t strides[MBD_MAX_RANK];
+    } scatter;
+} mbd_piece;
+
+struct mbd_table {
+    mbd_table_info info;
+    mbd_table *scale; /* [ceil(rows / scale_block[0]), ceil(width / scale_block[1])] */
+    const mbd_isa_kernels *isa;
+    /* The set whose float kernels take rows this wide, and whether they can read this format. */
+    const mbd_isa_kernels *float_isa;
+    bool has_float_kernels;
+    bool rows_in_place; /* every piece is MBD_PIECE_ROWS */
+    bool reads_origins; /* false for a copy, which only remembers where it came from */
+    /* Every byte of the pieces and the scale lies between these. */
+    uintptr_t span_start;
+    uintptr_t span_end;
+    size_t origin_count;
+    mbd_origin **origins;
+    mbd_piece pieces[]; /* info.pieces of them, at least one */
+};
+
+/* Makes a table with the format and shape of `like` and room for pieces and origins. Fill the
+ * pieces in, then call mbd_table_finish. */
+mbd_status mbd_table_new(const mbd_table_info *like, size_t pieces, size_t origins,
+                         mbd_table **table, mbd_error *error);
+
+/* Numbers the pieces' rows and chooses kernels. */
+void mbd_table_finish(mbd_table *table);
+
+/* Makes a table with the shape and origins of `source`, over zeroed memory of its own, in panels
+ * if `lanes` is not 0. `data` receives the memory. */
+mbd_status mbd_table_allocate(const mbd_table *source, mbd_format format, int lanes,
+                              mbd_table **table, uint8_t **data, mbd_error *error);
+
+/* The same for an f32 matrix. */
+mbd_status mbd_table_allocate_f32(int64_t rows, int64_t width, mbd_table **table, float **data,
+                                  mbd_error *error);
+
+/* Ends the making of a table: gives it to the caller, or closes it if the last step failed. */
+MBD_INLINE mbd_status mbd_table_hand_over(mbd_table *made, mbd_status status, mbd_table **table) {
+    if (status == MBD_OK)
+        *table = made;
+    else
+        mbd_table_close(made);
+    return status;
+}
+
+/* Takes over a scale whose shape is known to fit. */
+void mbd_table_attach_scale(mbd_table *table, mbd_table *scale, const int64_t block[2]);
+
+/* Gives `joined` the scales of its parts. */
+mbd_status mbd_table_join_scales(mbd_table *joined, const mbd_table *const *parts, size_t count,
+                                 mbd_error *error);
+
+/* "[3, 4]", for messages. */
+typedef struct mbd_shape_text {
+    char text[MBD_MAX_RANK * 22 + 3];
+} mbd_shape_text;
+mbd_shape_text mbd_shape_to_text(int rank, const int64_t *shape);
+
+MBD_INLINE const mbd_piece *mbd_piece_of(const mbd_table *table, int64_t row) {
+    const mbd_piece *piece = table->pieces;
+    for (size_t left = table->info.pieces; left > 1; left -= left / 2)
+        piece = piece[left / 2].first_row <= row ? piece + left / 2 : piece;
+    return piece;
+}
+
+/* Where a row begins, or its panel does. */
+MBD_INLINE const uint8_t *mbd_row_address(const mbd_piece *piece, int64_t row) {
+    const int64_t within = row - piece->first_row;
+    return piece->rows.first +
+           (piece->layout == MBD_PIECE_PANELS ? within / piece->lanes : within) *
+               piece->rows.stride;
+}
+
+/* The least address that a piece reads, and one past the greatest. */
+void mbd_piece_span(const mbd_table *table, const mbd_piece *piece, uintptr_t *start,
+                    uintptr_t *end);
+
+MBD_INLINE void mbd_table_cover(mbd_table *table, uintptr_t start, uintptr_t end) {
+    table->span_start = start < table->span_start ? start : table->span_start;
+    table->span_end = end > table->span_end ? end : table->span_end;
+}
+
+/* Has a scale that differs along a row. */
+MBD_INLINE bool mbd_has_block_scales(const mbd_table *table) {
+    return table->scale && table->scale->info.width > 1;
+}
+
+/* Whether the integer kernels can apply the table's scale, if it has one. */
+MBD_INLINE bool mbd_scale_suits_codes(const mbd_table *table) {
+    return !mbd_has_block_scales(table) || table->info.scale_block[1] % MBD_GROUP == 0;
+}
+
+/* Ends every operation: rows that a shrunken file lost were read as zeros, and must not pass. */
+mbd_status mbd_table_check_origins(const mbd_table *table, bool look, mbd_error *error);
+
+MBD_INLINE mbd_status mbd_table_conclude(const mbd_table *table, mbd_status status,
+                                         mbd_error *error) {
+    if (table->reads_origins)
+        MBD_TRY(mbd_table_check_origins(table, false, error));
+    return status;
+}
+
+#endif

@@ -1,0 +1,190 @@
+#include "table/wide.h"
+
+#include <math.h>
+
+/* Sums of 64-bit integers cannot overflow this. */
+__extension__ typedef __int128 big_int;
+
+mbd_reader_needs mbd_wide_needs(const mbd_table *table) {
+    return (mbd_reader_needs){.extra_bytes = {table->info.width * (int64_t)sizeof(double),
+                                              table->info.width * (int64_t)sizeof(big_int)}};
+}
+
+/* Reads a row into extra[0], or finds it in place. */
+static const uint8_t *read_doubles(mbd_reader *reader, int64_t row) {
+    if (reader->table->info.format == MBD_F64 && !reader->table->scale)
+        return mbd_row_bytes(reader->table, row, reader->bytes);
+    mbd_read_f64(reader, row, reader->extra[0]);
+    return reader->extra[0];
+}
+
+static const int64_t *read_integers(mbd_reader *reader, int64_t row) {
+    const mbd_table_info *info = &reader->table->info;
+    const uint8_t *bytes = mbd_row_bytes(reader->table, row, reader->bytes);
+    (void)mbd_decode_row_i64(info->format == MBD_U64 ? MBD_I64 : info->format, bytes, info->width,
+                             reader->extra[0]);
+    return reader->extra[0];
+}
+
+MBD_INLINE big_int widen(mbd_format format, int64_t bits) {
+    return format == MBD_U64 ? (big_int)(uint64_t)bits : bits;
+}
+
+static bool store_integer(mbd_format format, big_int value, void *out, int64_t index) {
+    const mbd_codes codes = mbd_codes_of(format);
+    const uint64_t bits = (uint64_t)value;
+    memcpy((uint8_t *)out + index * mbd_value_bytes(format), &bits,
+           (size_t)mbd_value_bytes(format));
+    return value >= mbd_code_min(codes) &&
+           value <= widen(format, format == MBD_U64 ? -1 : mbd_code_max(codes));
+}
+
+static mbd_status bag_integers(mbd_stream *stream, mbd_bag_mode mode, int64_t bag, int64_t count,
+                               void *out, mbd_error *error) {
+    const mbd_table_info *info = &stream->source->table->info;
+    big_int *results = stream->reader.extra[1];
+    for (int64_t i = 0; i < count; i++) {
+        mbd_run run;
+        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
+        const int64_t *row = read_integers(&stream->reader, run.numbers[0]);
+        for (int64_t column = 0; column < info->width; column++) {
+            const big_int value = widen(info->format, row[column]);
+            if (i > 0 && mode == MBD_BAG_SUM)
+                results[column] += value;
+            else if (i == 0 || value > results[column])
+                results[column] = value;
+        }
+    }
+    for (int64_t column = 0; count > 0 && column < info->width; column++)
+        if (!store_integer(info->format, results[column], out, column))
+            return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                            "the sum of bag %" PRId64 " in column %" PRId64
+                            " is %.6g, which %s cannot hold",
+                            bag, column, (double)results[column], mbd_format_name(info->format));
+    return MBD_OK;
+}
+
+static void add_scaled(double *restrict sums, double weight, const uint8_t *restrict row,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += weight * mbd_load_f64(row + i * sizeof(double));
+}
+
+static mbd_status bag_doubles(mbd_stream *stream, mbd_bag_mode mode, int64_t count, double *out,
+                              mbd_error *error) {
+    const int64_t width = stream->source->table->info.width;
+    for (int64_t column = 0; column < width; column++)
+        out[column] = mode == MBD_BAG_MAX ? -INFINITY : 0;
+    for (int64_t i = 0; i < count; i++) {
+        mbd_run run;
+        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
+        const uint8_t *row = read_doubles(&stream->reader, run.numbers[0]);
+        if (mode != MBD_BAG_MAX)
+            add_scaled(out, run.weights[0], row, width);
+        for (int64_t column = 0; mode == MBD_BAG_MAX && column < width; column++) {
+            const double value = mbd_load_f64(row + column * sizeof(double));
+            out[column] = value > out[column] || isnan(value) ? value : out[column];
+        }
+    }
+    for (int64_t column = 0; mode == MBD_BAG_MEAN && column < width; column++)
+        out[column] /= (double)count;
+    return MBD_OK;
+}
+
+mbd_status mbd_wide_bag(mbd_stream *stream, mbd_bag_mode mode, int64_t bag, int64_t count,
+                        mbd_format format, void *out, mbd_error *error) {
+    return format == MBD_F64 ? bag_doubles(stream, mode, count, out, error)
+                             : bag_integers(stream, mode, bag, count, out, error);
+}
+
+/* Eight sums, so that the additions need not wait for one another. */
+static double dot_doubles(const uint8_t *row, const double *x, int64_t width) {
+    double sums[8] = {0};
+    int64_t column = 0;
+    for (; column + 8 <= width; column += 8)
+        for (int i = 0; i < 8; i++)
+            sums[i] += mbd_load_f64(row + (column + i) * sizeof(double)) * x[column + i];
+    for (; column < width; column++)
+        sums[0] += mbd_load_f64(row + column * sizeof(double)) * x[column];
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) +
+           ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+}
+
+/* In these two, `first` and `end` count the values of a result: rows, or columns if transposed. */
+static void multiply_doubles(mbd_reader *reader, const mbd_wide_product *product, int64_t first,
+                             int64_t end) {
+    const mbd_table_info *info = &product->table->info;
+    const double *x = product->x;
+    double *out = product->out;
+    const int64_t vectors = product->result.count;
+    for (int64_t v = 0; product->transpose && v < vectors; v++)
+        memset(out + v * info->width + first, 0, (size_t)(end - first) * sizeof *out);
+    for (int64_t r = product->transpose ? 0 : first; r < (product->transpose ? info->rows : end);
+         r++) {
+        const uint8_t *row = read_doubles(reader, r);
+        for (int64_t v = 0; v < vectors; v++) {
+            if (product->transpose)
+                add_scaled(out + v * info->width + first, x[v * info->rows + r],
+                           row + first * sizeof(double), end - first);
+            else
+                out[v * info->rows + r] = dot_doubles(row, x + v * info->width, info->width);
+        }
+    }
+}
+
+static mbd_status refuse_overflow(int64_t vector, int64_t index, mbd_error *error) {
+    return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                    "result %" PRId64 " for vector %" PRId64
+                    " overflows i64; give the vectors as floats",
+                    index, vector);
+}
+
+static mbd_status multiply_integers(mbd_reader *reader, const mbd_wide_product *product,
+                                    int64_t first, int64_t end, mbd_error *error) {
+    const mbd_table_info *info = &product->table->info;
+    const int64_t length = product->transpose ? info->rows : info->width;
+    big_int *sums = reader->extra[1];
+    for (int64_t v = 0; v < product->result.count; v++) {
+        const int64_t *x = (const int64_t *)product->x + v * length;
+        if (product->transpose)
+            memset(sums + first, 0, (size_t)(end - first) * sizeof *sums);
+        for (int64_t r = 0; product->transpose && r < info->rows; r++) {
+            const int64_t *row = read_integers(reader, r);
+            for (int64_t i = first; i < end; i++)
+                if (__builtin_add_overflow(sums[i], widen(info->format, row[i]) * x[r], &sums[i]))
+                    return refuse_overflow(v, i, error);
+        }
+        for (int64_t i = first; i < end; i++) {
+            big_int sum = product->transpose ? sums[i] : 0;
+            const int64_t *row = product->transpose ? NULL : read_integers(reader, i);
+            for (int64_t column = 0; row && column < length; column++)
+                if (__builtin_add_overflow(sum, widen(info->format, row[column]) * x[column], &sum))
+                    return refuse_overflow(v, i, error);
+            if (!store_integer(MBD_I64, sum, product->out, v * product->result.width + i))
+                return refuse_overflow(v, i, error);
+        }
+    }
+    return MBD_OK;
+}
+
+static mbd_status multiply_range(const void *context, int64_t first, int64_t end,
+                                 mbd_error *error) {
+    const mbd_wide_product *product = context;
+    mbd_reader reader;
+    mbd_status status =
+        mbd_reader_open(&reader, product->table, mbd_wide_needs(product->table), error);
+    if (status == MBD_OK && product->result.format == MBD_F64)
+        multiply_doubles(&reader, product, first, end);
+    else if (status == MBD_OK)
+        status = multiply_integers(&reader, product, first, end, error);
+    mbd_reader_close(&reader);
+    return status;
+}
+
+mbd_status mbd_wide_gemv(const mbd_wide_product *product, mbd_slice slice, mbd_error *error) {
+    const int64_t length =
+        product->transpose ? product->table->info.rows : product->table->info.width;
+    return mbd_run_work((mbd_work){multiply_range, product, product->result.width,
+                                   16 * length * product->result.count, slice},
+                        error);
+}

@@ -1,0 +1,317 @@
+/* GEMV against plain loops over the reference values. */
+#include "sample.h"
+
+static bool has_small_codes(mbd_format format) {
+    const mbd_format_info *info = mbd_format_describe(format);
+    return info->kind == MBD_KIND_INTEGER && (!info->plain || info->block_bytes == 1);
+}
+
+/* The vector as the specification rounds it: to 127 steps of each block's largest magnitude. */
+static double *rounded(const float *x, int64_t vectors, int64_t length) {
+    double *values = room_for(MBD_F64, vectors * length);
+    for (int64_t i = 0; i < vectors * length; i++) {
+        const int64_t start = i % length / 32 * 32;
+        float largest = 0;
+        for (int64_t k = start; k < start + 32 && k < length; k++)
+            largest = fmaxf(largest, fabsf(x[i / length * length + k]));
+        values[i] = largest == 0 ? 0 : nearbyintf(x[i] / largest * 127) * (largest / 127.0);
+    }
+    return values;
+}
+
+/* `used` is what the vectors must count as. Returns the result's format. */
+static mbd_format check_product(const sample *made, mbd_vectors x, const double *used,
+                                mbd_gemv_options options) {
+    mbd_result result;
+    EXPECT_OK(mbd_gemv_result(made->table, x, &options, &result, &test_error));
+    assert_int_equal(result.count, x.count);
+    assert_int_equal(result.width, options.transpose ? made->width : made->rows);
+    void *out = room_for(result.format, result.count * result.width);
+    EXPECT_OK(mbd_gemv(made->table, x, &options, out, &test_error));
+    const double precision = result.format == MBD_F32 ? 2e-6 : result.format == MBD_F64 ? 1e-13 : 0;
+    for (int64_t v = 0; v < x.count; v++) {
+        for (int64_t i = 0; i < result.width; i++) {
+            double sum = 0;
+            double size = 0;
+            for (int64_t k = 0; k < x.length; k++) {
+                const int64_t row = options.transpose ? k : i;
+                sum += made->values[row * made->width + (options.transpose ? i : k)] *
+                       used[v * x.length + k];
+                size += made->row_size[row] * fabs(used[v * x.length + k]);
+            }
+            sample_expect(made, result.format, out, v * result.width + i, sum, precision * size);
+        }
+    }
+    /* However the work is cut, the bits are the same. */
+    void *sliced = room_for(result.format, result.count * result.width);
+    for (options.slice = (mbd_slice){0, 3}; options.slice.index < 3; options.slice.index++)
+        EXPECT_OK(mbd_gemv(made->table, x, &options, sliced, &test_error));
+    assert_memory_equal(out, sliced,
+                        result.count * mbd_format_row_bytes(result.format, result.width));
+    return result.format;
+}
+
+static void check_floats(const sample *made, int64_t vectors, bool exact, bool transpose) {
+    const int64_t length = transpose ? made->rows : made->width;
+    float *x = random_floats(vectors * length);
+    for (int64_t i = 0; random_below(4) == 0 && i < 32 && i < length; i++)
+        x[i] = 0;
+    double *used = room_for(MBD_F64, vectors * length);
+    EXPECT_OK(mbd_cast(MBD_F32, x, MBD_F64, used, vectors * length, &test_error));
+    const mbd_vectors given = random_below(4) ? mbd_vectors_f32(x, vectors, length)
+                                              : (mbd_vectors){used, vectors, length, MBD_F64};
+    const bool rounds = !exact && !transpose &&
+                        (has_small_codes(made->format) ||
+                         mbd_format_describe(made->format)->kind == MBD_KIND_QUANTISED);
+    const mbd_gemv_options options = {
+        .size = sizeof options, .exact = exact, .transpose = transpose};
+    const mbd_format format =
+        check_product(made, given, rounds ? rounded(x, vectors, length) : used, options);
+    assert_int_equal(format,
+                     mbd_table_describe(made->table)->value_format == MBD_F32 ? MBD_F32 : MBD_F64);
+}
+
+static void check_integers(const sample *made, int64_t vectors, bool transpose) {
+    static const struct {
+        mbd_format stored;
+        mbd_format named;
+        int least;
+        int most;
+    } kinds[] = {{MBD_I8, MBD_FORMAT_AUTO, -128, 127},
+                 {MBD_U8, MBD_FORMAT_AUTO, 0, 255},
+                 {MBD_I64, MBD_FORMAT_AUTO, -128, 127},
+                 {MBD_I8, MBD_I4, -8, 7},
+                 {MBD_F32, MBD_U4, 0, 15}};
+    const size_t kind = (size_t)(random_below(2) * random_below(LENGTH(kinds)));
+    const int least = kinds[kind].least;
+    const int most = kinds[kind].most;
+    const int64_t length = transpose ? made->rows : made->width;
+    double *used = room_for(MBD_F64, vectors * length);
+    const int64_t style = random_below(4);
+    for (int64_t i = 0; i < vectors * length; i++)
+        used[i] = style == 0   ? least
+                  : style == 1 ? most
+                               : (double)(least + random_below(most - least + 1));
+    void *x = room_for(kinds[kind].stored, vectors * length);
+    EXPECT_OK(mbd_cast(MBD_F64, used, kinds[kind].stored, x, vectors * length, &test_error));
+    const mbd_gemv_options options = {
+        .size = sizeof options, .x_format = kinds[kind].named, .transpose = transpose};
+    const mbd_format format =
+        check_product(made, (mbd_vectors){x, vectors, length, kinds[kind].stored}, used, options);
+    if (made->scale == SCALE_NONE && mbd_format_describe(made->format)->kind == MBD_KIND_INTEGER)
+        assert_int_equal(format, has_small_codes(made->format) ? MBD_I32 : MBD_I64);
+    else
+        assert_true(format == MBD_F32 || format == MBD_F64);
+}
+
+static void check_sample(sample made, int64_t vectors) {
+    check_floats(&made, vectors, false, false);
+    check_floats(&made, vectors, true, false);
+    check_floats(&made, vectors, false, true);
+    check_integers(&made, vectors, false);
+    check_integers(&made, vectors, true);
+    sample_free(&made);
+}
+
+static sample_layout in_place_or_packed(int64_t number) {
+    return number % 2 ? LAYOUT_PACKED : (sample_layout)random_below(3);
+}
+
+static void check_tails(mbd_format format) {
+    for (int64_t width = 1; width <= 66; width++)
+        if (width % mbd_format_describe(format)->width_step == 0)
+            for (int packed = 0; packed <= has_small_codes(format); packed++)
+                check_sample(sample_make(format, 1 + random_below(10), width,
+                                         in_place_or_packed(packed), SCALE_NONE),
+                             1 + random_below(2));
+    for (int64_t rows = 1; rows <= 68;
+         rows += mbd_format_describe(format)->width_step > 32 ? 13 : 1)
+        check_sample(sample_make(format, rows, 32, in_place_or_packed(random_below(2)), SCALE_NONE),
+                     1 + random_below(2));
+}
+
+static void check_vector_counts(mbd_format format) {
+    for (int64_t vectors = 1; vectors <= 18; vectors++)
+        check_sample(
+            sample_make(format, 11, 40, in_place_or_packed(vectors + random_below(2)), SCALE_NONE),
+            vectors);
+}
+
+static void check_layouts(mbd_format format) {
+    const int scales = mbd_format_describe(format)->kind == MBD_KIND_QUANTISED ? 1 : SCALES;
+    for (int layout = 0; layout < LAYOUTS; layout++)
+        for (int scale = 0; scale < scales; scale++)
+            check_sample(sample_make(format, 1 + random_below(70), 1 + random_below(140),
+                                     (sample_layout)layout, (sample_scale)scale),
+                         1 + random_below(3));
+}
+
+/* Past the sizes at which rows, scales and vectors are taken in several batches. */
+static void check_large(mbd_format format) {
+    check_sample(sample_any(format, 900, 70), 2);
+    check_sample(sample_any(format, 3, 9000), 21);
+}
+
+static mbd_table *table_of_ones(mbd_format format, int64_t rows, int64_t width, bool packed) {
+    static const float one = 1;
+    const mbd_array array = {.data = &one, .format = MBD_F32, .rank = 2, .shape = {rows, width}};
+    mbd_table *tables[3] = {NULL};
+    EXPECT_OK(mbd_table_wrap(&array, NULL, &tables[0], &test_error));
+    EXPECT_OK(mbd_table_convert(tables[0], format, NULL, &tables[1], &test_error));
+    EXPECT_OK(
+        mbd_table_pack(tables[1], packed ? MBD_FOR_GEMV : MBD_FOR_LOOKUP, &tables[2], &test_error));
+    mbd_table_close(tables[0]);
+    mbd_table_close(tables[1]);
+    return tables[2];
+}
+
+static void check_special_vectors(mbd_format format) {
+    enum { ROWS = 9, WIDTH = 64, VECTORS = 6 };
+    if (!mbd_format_describe(format)->writable)
+        return;
+    float x[VECTORS][WIDTH] = {{0}};
+    const double wanted[VECTORS] = {NAN, INFINITY, -INFINITY, 1e-37, 1e30, 0};
+    for (int v = 0; v < VECTORS; v++)
+        x[v][WIDTH - 1 - 7 * v] = (float)wanted[v];
+    for (int packed = 0; packed < 2; packed++) {
+        sample made = {table_of_ones(format, ROWS, WIDTH, packed),
+                       format,
+                       ROWS,
+                       WIDTH,
+                       LAYOUT_DENSE,
+                       SCALE_NONE,
+                       NULL,
+                       NULL};
+        const mbd_format out_format =
+            mbd_table_describe(made.table)->value_format == MBD_F32 ? MBD_F32 : MBD_F64;
+        double out[VECTORS * ROWS];
+        /* With the values that are not finite, and then without. */
+        for (int first = 0; first <= 3; first += 3) {
+            EXPECT_OK(mbd_gemv(made.table, mbd_vectors_f32(x[first], VECTORS - first, WIDTH), NULL,
+                               out, &test_error));
+            for (int i = 0; i < (VECTORS - first) * ROWS; i++)
+                sample_expect(&made, out_format, out, i, wanted[first + i / ROWS],
+                              0.05 * fabs(wanted[first + i / ROWS]));
+        }
+        sample_free(&made);
+    }
+}
+
+/* Outputs that begin as NaN show any that a kernel's tail leaves unwritten. */
+static void check_last_outputs(mbd_format format) {
+    static const int64_t row_counts[] = {1, 33, 96};
+    if (!mbd_format_describe(format)->writable)
+        return;
+    for (size_t i = 0; i < 2 * LENGTH(row_counts); i++) {
+        sample made = {.format = format, .rows = row_counts[i / 2], .width = 1024};
+        made.table = table_of_ones(format, made.rows, made.width, i % 2);
+        const mbd_format out_format =
+            mbd_table_describe(made.table)->value_format == MBD_F32 ? MBD_F32 : MBD_F64;
+        float x[1024];
+        for (size_t k = 0; k < LENGTH(x); k++)
+            x[k] = 1;
+        void *out = room_for(out_format, made.rows);
+        EXPECT_OK(mbd_gemv(made.table, mbd_vectors_f32(x, 1, 1024), NULL, out, &test_error));
+        /* q8_0 stores a one as 127 steps of an f16 scale, which is not quite one. */
+        for (int64_t row = 0; row < made.rows; row++)
+            sample_expect(&made, out_format, out, row, 1024, format == MBD_Q8_0 ? 0.1 : 0);
+        sample_free(&made);
+    }
+}
+
+static int32_t integer_dot(mbd_format format, const void *row, mbd_format x_format, const void *x,
+                           int64_t width, bool packed) {
+    const mbd_array array = mbd_matrix(row, format, 1, width);
+    mbd_table *table = NULL;
+    mbd_table *copy = NULL;
+    EXPECT_OK(mbd_table_wrap(&array, NULL, &table, &test_error));
+    EXPECT_OK(mbd_table_pack(table, MBD_FOR_GEMV, &copy, &test_error));
+    int32_t out = 0;
+    EXPECT_OK(mbd_gemv(packed ? copy : table, (mbd_vectors){x, 1, width, x_format}, NULL, &out,
+                       &test_error));
+    mbd_table_close(table);
+    mbd_table_close(copy);
+    return out;
+}
+
+static void check_saturation(mbd_format format) {
+    static int8_t lowest[131071];
+    memset(lowest, -128, sizeof lowest);
+    for (int packed = 0; format == MBD_I8 && packed < 2; packed++) {
+        assert_int_equal(
+            integer_dot(MBD_U8, (uint8_t[]){255, 255}, MBD_I8, (int8_t[]){127, 127}, 2, packed),
+            64770);
+        assert_int_equal(
+            integer_dot(MBD_I8, (int8_t[]){127, 127}, MBD_U8, (uint8_t[]){255, 255}, 2, packed),
+            64770);
+        assert_int_equal(integer_dot(MBD_I8, lowest, MBD_I8, lowest, 32, packed), 524288);
+        assert_int_equal(integer_dot(MBD_I8, lowest, MBD_I8, lowest, sizeof lowest, packed),
+                         2147467264);
+    }
+}
+
+TEST(bad_products_are_refused) {
+    static int8_t zeros[131072];
+    float out[8];
+    mbd_table *table = table_of_ones(MBD_I8, 2, LENGTH(zeros), false);
+    EXPECT_ERROR(
+        mbd_gemv(table, (mbd_vectors){zeros, 1, LENGTH(zeros), MBD_I8}, NULL, out, &test_error),
+        MBD_ERROR_ARGUMENT, "the most is 131071");
+    mbd_table_close(table);
+
+    table = table_of_ones(MBD_I4, 2, 3, false);
+    mbd_gemv_options options = {.size = sizeof options, .x_format = MBD_I4};
+    const mbd_vectors past_i4 = {(int8_t[]){0, 0, 0, 7, 8, -8}, 2, 3, MBD_I8};
+    EXPECT_ERROR(mbd_gemv(table, past_i4, &options, out, &test_error), MBD_ERROR_ARGUMENT,
+                 "position 1 of vector 1 is 8, which i4");
+    EXPECT_ERROR(
+        mbd_gemv(table, mbd_vectors_f32((float[]){1, 2, 0.5F}, 1, 3), &options, out, &test_error),
+        MBD_ERROR_ARGUMENT, "position 2 of vector 0 is 0.5");
+    EXPECT_ERROR(mbd_gemv(table, (mbd_vectors){(int64_t[]){1, 300, 70000}, 1, 3, MBD_I64}, NULL,
+                          out, &test_error),
+                 MBD_ERROR_ARGUMENT, "is 300, which i8");
+    EXPECT_ERROR(mbd_gemv(table, (mbd_vectors){(double[]){1, 1e300, 0}, 1, 3, MBD_F64}, NULL, out,
+                          &test_error),
+                 MBD_ERROR_ARGUMENT, "is 1e+300, which f32");
+    EXPECT_ERROR(mbd_gemv(table, mbd_vectors_f32((float[]){1, 2}, 1, 2), NULL, out, &test_error),
+                 MBD_ERROR_ARGUMENT,
+                 "x has length 2, but the table has width 3; it would fit with transpose");
+    EXPECT_ERROR(mbd_gemv(table, mbd_vectors_f32(out + 1, 1, 3), NULL, out, &test_error),
+                 MBD_ERROR_ARGUMENT, "overlaps x");
+    options.x_format = MBD_Q4_0;
+    EXPECT_ERROR(mbd_gemv(table, past_i4, &options, out, &test_error), MBD_ERROR_ARGUMENT,
+                 "not q4_0");
+    mbd_table_close(table);
+
+    table = table_of_ones(MBD_I64, 1, 2, false);
+    int64_t sum = 0;
+    EXPECT_OK(mbd_gemv(table, (mbd_vectors){(int64_t[]){INT64_MAX, -2}, 1, 2, MBD_I64}, NULL, &sum,
+                       &test_error));
+    assert_true(sum == INT64_MAX - 2);
+    EXPECT_ERROR(mbd_gemv(table, (mbd_vectors){(int64_t[]){INT64_MAX, 1}, 1, 2, MBD_I64}, NULL,
+                          &sum, &test_error),
+                 MBD_ERROR_ARGUMENT, "overflows i64");
+    mbd_table_close(table);
+}
+
+VARIANT_TEST(every_tail_matches_the_reference, check_tails)
+VARIANT_TEST(any_number_of_vectors_matches_the_reference, check_vector_counts)
+VARIANT_TEST(every_layout_and_scale_matches_the_reference, check_layouts)
+VARIANT_TEST(large_products_match_the_reference, check_large)
+VARIANT_TEST(nan_infinity_and_extreme_vectors_propagate, check_special_vectors)
+VARIANT_TEST(the_last_outputs_are_written, check_last_outputs)
+VARIANT_TEST(integer_products_never_saturate, check_saturation)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_tail_matches_the_reference),
+        cmocka_unit_test(any_number_of_vectors_matches_the_reference),
+        cmocka_unit_test(every_layout_and_scale_matches_the_reference),
+        cmocka_unit_test(large_products_match_the_reference),
+        cmocka_unit_test(nan_infinity_and_extreme_vectors_propagate),
+        cmocka_unit_test(the_last_outputs_are_written),
+        cmocka_unit_test(integer_products_never_saturate),
+        cmocka_unit_test(bad_products_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
