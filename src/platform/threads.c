@@ -6,9 +6,12 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "platform/sysfs.h"
+
+enum { STALL_NANOSECONDS = 500000, MOST_DOUBLINGS = 6, LONGEST_REST_NANOSECONDS = 500000000 };
 
 static atomic_int chosen_threads;
 static _Atomic(const mbd_executor *) chosen_executor;
@@ -101,17 +104,53 @@ void mbd_set_executor(const mbd_executor *executor) {
     atomic_store_explicit(&chosen_executor, executor, memory_order_release);
 }
 
-void mbd_parallel_for(int count, void (*task)(void *job, int index), void *job) {
-    const mbd_executor *executor = atomic_load_explicit(&chosen_executor, memory_order_acquire);
-    if (count == 1) {
-        task(job, 0);
-    } else if (executor) {
-        executor->run(executor->context, count, task, job);
-    } else {
-        /* The team keeps its size whatever the count: libgomp ends the threads that a smaller team
-         * leaves out, and starts them again for the next large one. */
-#pragma omp parallel for num_threads(mbd_threads()) schedule(static, 1)
+static int64_t nanoseconds_now(void) {
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+void mbd_note_team_call(mbd_team_record *record, int64_t now, int64_t lost) {
+    if (lost < STALL_NANOSECONDS) {
+        record->stalls = 0;
+        return;
+    }
+    record->stalls = (int)mbd_min(record->stalls + 1, MOST_DOUBLINGS);
+    /* One stall can be bad luck. Each further one doubles the rest, to keep their cost small. */
+    if (record->stalls > 1)
+        record->alone_until = now + mbd_min(lost << record->stalls, LONGEST_REST_NANOSECONDS);
+}
+
+/* OpenMP's threads spin while they wait for one another. When other work holds a core, two of them
+ * share one and each call takes two time slices, however small it is. So a caller that has lost
+ * time that way works alone for a while. */
+static void run_on_team(int count, void (*task)(void *job, int index), void *job) {
+    static _Thread_local mbd_team_record record;
+    const int64_t start = nanoseconds_now();
+    if (start < record.alone_until) {
         for (int index = 0; index < count; index++)
             task(job, index);
+        return;
     }
+    _Atomic int64_t busy = 0;
+    /* The team keeps its size whatever the count: libgomp ends the threads that a smaller team
+     * leaves out, and starts them again for the next large one. */
+#pragma omp parallel for num_threads(mbd_threads()) schedule(static, 1)
+    for (int index = 0; index < count; index++) {
+        const int64_t began = nanoseconds_now();
+        task(job, index);
+        busy += nanoseconds_now() - began;
+    }
+    const int64_t end = nanoseconds_now();
+    mbd_note_team_call(&record, end, end - start - busy);
+}
+
+void mbd_parallel_for(int count, void (*task)(void *job, int index), void *job) {
+    const mbd_executor *executor = atomic_load_explicit(&chosen_executor, memory_order_acquire);
+    if (count == 1)
+        task(job, 0);
+    else if (executor)
+        executor->run(executor->context, count, task, job);
+    else
+        run_on_team(count, task, job);
 }

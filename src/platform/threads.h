@@ -9,6 +9,15 @@
 /* Calls task(job, i) for each i below `count`, and returns when all have finished. */
 void mbd_parallel_for(int count, void (*task)(void *job, int index), void *job);
 
+/* What a calling thread has learnt about its team. Times are in nanoseconds. */
+typedef struct mbd_team_record {
+    int stalls; /* in a row */
+    int64_t alone_until;
+} mbd_team_record;
+
+/* Takes note of a call that took `lost` longer on the team than it would have on one thread. */
+void mbd_note_team_call(mbd_team_record *record, int64_t now, int64_t lost);
+
 /* The CPUs that this process may keep busy, after affinity and cgroup quota. */
 int mbd_usable_cpus(void);
 

@@ -41,6 +41,18 @@ static mbd_status for_each_row(conversion_job job, int64_t count, mbd_error *err
     return mbd_table_conclude(source, mbd_run_work(work, error), error);
 }
 
+static int64_t rows_per_report(const mbd_conversion *conversion) {
+    return mbd_max(64, VALUES_PER_REPORT / mbd_max(conversion->source->info.width, 1));
+}
+
+static mbd_status report(const mbd_conversion *conversion, int64_t rows_done, mbd_error *error) {
+    const mbd_progress progress = conversion->progress;
+    if (progress.report && !progress.report(progress.context, (uint64_t)rows_done,
+                                            (uint64_t)conversion->source->info.rows))
+        return MBD_FAIL(error, MBD_ERROR_CANCELLED, "the conversion was cancelled");
+    return MBD_OK;
+}
+
 static bool takes_scales(mbd_format format) {
     return (mbd_is_integer(format) && mbd_has_small_codes(format)) || format == MBD_FP8_E4M3 ||
            format == MBD_FP8_E5M2;
@@ -104,15 +116,41 @@ static float scale_for(float largest, mbd_format format) {
     return isinf(scale * largest_code(format)) ? nextafterf(scale, 0) : scale;
 }
 
-static mbd_status measure_table(const mbd_conversion *conversion, float *largest,
+/* Writes the largest magnitude of each block, or with `whole` of the table. */
+static mbd_status measure_table(const mbd_conversion *conversion, bool whole, float *largest,
                                 mbd_error *error) {
     float of_rows[4096];
+    const mbd_table_info *info = &conversion->source->info;
+    const int64_t step =
+        mbd_min(rows_per_report(conversion), whole ? (int64_t)MBD_COUNT(of_rows) : INT64_MAX);
+    for (int64_t first = 0; first < info->rows; first += step) {
+        const int64_t count = mbd_min(step, info->rows - first);
+        float *out = whole ? of_rows : largest + first * conversion->scale->info.width;
+        MBD_TRY(for_each_row((conversion_job){conversion, first, out, measure_row}, count, error));
+        if (whole)
+            *largest = fmaxf(*largest, mbd_bits_float(mbd_largest_magnitude(of_rows, count)));
+        MBD_TRY(report(conversion, 0, error));
+    }
+    return MBD_OK;
+}
+
+/* Whether the format holds every value as it is. Real weights stop this at their first. */
+static mbd_status fits_unscaled(const mbd_conversion *conversion, bool *fits, mbd_error *error) {
     const int64_t rows = conversion->source->info.rows;
-    for (int64_t first = 0; first < rows; first += (int64_t)MBD_COUNT(of_rows)) {
-        const int64_t count = mbd_min(MBD_COUNT(of_rows), rows - first);
-        MBD_TRY(
-            for_each_row((conversion_job){conversion, first, of_rows, measure_row}, count, error));
-        *largest = fmaxf(*largest, mbd_bits_float(mbd_largest_magnitude(of_rows, count)));
+    const int64_t step = rows_per_report(conversion);
+    *fits = true;
+    for (int64_t first = 0; *fits && first < rows; first += step) {
+        mbd_error cause;
+        const mbd_status status =
+            for_each_row((conversion_job){conversion, first, NULL, try_unscaled},
+                         mbd_min(step, rows - first), &cause);
+        *fits = status == MBD_OK;
+        if (status != MBD_OK && status != MBD_ERROR_ARGUMENT) {
+            if (error)
+                *error = cause;
+            return status;
+        }
+        MBD_TRY(report(conversion, 0, error));
     }
     return MBD_OK;
 }
@@ -129,9 +167,7 @@ static mbd_status make_scales(mbd_conversion *conversion, mbd_scaling scaling, i
     float *scales = NULL;
     MBD_TRY(mbd_table_allocate_f32(rows, width, &conversion->new_scale, &scales, error));
     conversion->scale = conversion->new_scale;
-    MBD_TRY(scaling == MBD_SCALING_TABLE
-                ? measure_table(conversion, scales, error)
-                : for_each_row((conversion_job){conversion, 0, scales, measure_row}, rows, error));
+    MBD_TRY(measure_table(conversion, scaling == MBD_SCALING_TABLE, scales, error));
     for (int64_t i = 0; i < rows * width; i++)
         scales[i] = scale_for(scales[i], conversion->format);
     return MBD_OK;
@@ -164,11 +200,17 @@ static mbd_status check_request(const mbd_table *source, mbd_format format, mbd_
     return MBD_OK;
 }
 
-mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format, mbd_scaling scaling,
-                               int64_t block, mbd_conversion *conversion, mbd_error *error) {
+mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format,
+                               const mbd_convert_options *given, mbd_conversion *conversion,
+                               mbd_error *error) {
+    mbd_convert_options options = MBD_CONVERT_OPTIONS_INIT;
+    MBD_READ_OPTIONS(options, given, error);
     const mbd_table_info *info = &source->info;
+    const int64_t block = options.block;
+    mbd_scaling scaling = options.scaling;
     format = format == MBD_FORMAT_AUTO ? info->format : format;
-    *conversion = (mbd_conversion){.source = source, .format = format};
+    *conversion =
+        (mbd_conversion){.source = source, .format = format, .progress = options.progress};
     MBD_TRY(check_request(source, format, scaling, block, error));
     conversion->row_bytes = mbd_format_row_bytes(format, info->width);
     conversion->copies = format == info->format && (scaling == MBD_SCALING_AUTO ||
@@ -182,16 +224,9 @@ mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format, mbd_s
         return MBD_OK;
     if (scaling == MBD_SCALING_AUTO && takes_scales(format) && mbd_is_integer(format) &&
         (info->scale || !mbd_is_integer(info->format))) {
-        /* Real weights stop this at their first value. */
-        mbd_error cause;
-        const mbd_status status =
-            for_each_row((conversion_job){conversion, 0, NULL, try_unscaled}, info->rows, &cause);
-        if (status != MBD_OK && status != MBD_ERROR_ARGUMENT) {
-            if (error)
-                *error = cause;
-            return status;
-        }
-        scaling = status == MBD_OK ? MBD_SCALING_NONE : MBD_SCALING_ROW;
+        bool fits = false;
+        MBD_TRY(fits_unscaled(conversion, &fits, error));
+        scaling = fits ? MBD_SCALING_NONE : MBD_SCALING_ROW;
     }
     const mbd_status status =
         scaling > MBD_SCALING_NONE ? make_scales(conversion, scaling, block, error) : MBD_OK;
@@ -280,10 +315,9 @@ static mbd_status pack_row(const conversion_job *job, mbd_reader *reader, int64_
 }
 
 static mbd_status fill(mbd_table *made, uint8_t *data, mbd_conversion *conversion,
-                       mbd_progress progress, mbd_error *error) {
+                       mbd_error *error) {
     const mbd_table_info *info = &made->info;
-    const int64_t step =
-        progress.report ? mbd_max(64, VALUES_PER_REPORT / mbd_max(info->width, 1)) : info->rows;
+    const int64_t step = rows_per_report(conversion);
     for (int64_t first = 0; first < info->rows; first += step) {
         const int64_t count = mbd_min(step, info->rows - first);
         MBD_TRY(info->packed
@@ -291,9 +325,7 @@ static mbd_status fill(mbd_table *made, uint8_t *data, mbd_conversion *conversio
                                    count, error)
                     : mbd_conversion_rows(conversion, first, count, data + first * info->row_bytes,
                                           error));
-        if (progress.report &&
-            !progress.report(progress.context, (uint64_t)(first + count), (uint64_t)info->rows))
-            return MBD_FAIL(error, MBD_ERROR_CANCELLED, "the conversion was cancelled");
+        MBD_TRY(report(conversion, first + count, error));
     }
     mbd_table *scale = conversion->new_scale;
     conversion->new_scale = NULL;
@@ -309,26 +341,23 @@ static mbd_status make_copy(const mbd_table *source, mbd_format format,
                             const mbd_convert_options *options, int lanes, mbd_table **copy,
                             mbd_error *error) {
     mbd_conversion conversion;
-    MBD_TRY(
-        mbd_conversion_plan(source, format, options->scaling, options->block, &conversion, error));
+    MBD_TRY(mbd_conversion_plan(source, format, options, &conversion, error));
     mbd_table *made = NULL;
     uint8_t *data = NULL;
     mbd_status status = mbd_table_allocate(source, conversion.format, lanes, &made, &data, error);
     if (status == MBD_OK)
-        status = fill(made, data, &conversion, options->progress, error);
+        status = fill(made, data, &conversion, error);
     mbd_conversion_free(&conversion);
     return mbd_table_hand_over(made, status, copy);
 }
 
 mbd_status mbd_table_convert(const mbd_table *table, mbd_format format,
-                             const mbd_convert_options *given, mbd_table **converted,
+                             const mbd_convert_options *options, mbd_table **converted,
                              mbd_error *error) {
     MBD_REQUIRE(converted, error);
     *converted = NULL;
     MBD_REQUIRE(table, error);
-    mbd_convert_options options = MBD_CONVERT_OPTIONS_INIT;
-    MBD_READ_OPTIONS(options, given, error);
-    return make_copy(table, format, &options, 0, converted, error);
+    return make_copy(table, format, options, 0, converted, error);
 }
 
 mbd_status mbd_table_pack(const mbd_table *table, mbd_purpose purpose, mbd_table **packed,
@@ -342,6 +371,5 @@ mbd_status mbd_table_pack(const mbd_table *table, mbd_purpose purpose, mbd_table
     const bool panels = purpose == MBD_FOR_GEMV && isa->lanes > 1 &&
                         isa->gemv[table->info.format].codes && mbd_scale_suits_codes(table) &&
                         table->info.width > 0;
-    const mbd_convert_options options = MBD_CONVERT_OPTIONS_INIT;
-    return make_copy(table, MBD_FORMAT_AUTO, &options, panels ? isa->lanes : 0, packed, error);
+    return make_copy(table, MBD_FORMAT_AUTO, NULL, panels ? isa->lanes : 0, packed, error);
 }

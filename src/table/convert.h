@@ -14,12 +14,15 @@ typedef struct mbd_conversion {
     int64_t scale_block[2];
     bool copies;          /* the rows keep their bytes */
     mbd_table *new_scale; /* owned */
+    mbd_progress progress;
 } mbd_conversion;
 
 /* MBD_FORMAT_AUTO, or the source's own format under MBD_SCALING_AUTO, copies the rows and keeps
- * the scale. Choosing or making scales reads the source once. */
-mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format, mbd_scaling scaling,
-                               int64_t block, mbd_conversion *conversion, mbd_error *error);
+ * the scale. Choosing or making scales reads the source once, and meanwhile reports that no row is
+ * done, so that the caller can cancel. `options` may be NULL. */
+mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format,
+                               const mbd_convert_options *options, mbd_conversion *conversion,
+                               mbd_error *error);
 
 /* Writes `count` contiguous little-endian rows of row_bytes each, on the library's threads. */
 mbd_status mbd_conversion_rows(const mbd_conversion *conversion, int64_t first, int64_t count,

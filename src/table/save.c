@@ -34,6 +34,21 @@ mbd_status mbd_writer_advance(mbd_writer *writer, int64_t bytes, mbd_error *erro
     return MBD_OK;
 }
 
+/* Measuring scales writes nothing, so the writer's progress stands still meanwhile. */
+static bool still_wanted(void *writer, uint64_t done, uint64_t total) {
+    (void)done;
+    (void)total;
+    return mbd_writer_advance(writer, 0, NULL) == MBD_OK;
+}
+
+mbd_status mbd_writer_plan(mbd_writer *writer, const mbd_table *table,
+                           const mbd_save_options *options, mbd_conversion *conversion,
+                           mbd_error *error) {
+    const mbd_convert_options how = {
+        sizeof how, options->scaling, options->block, {still_wanted, writer}};
+    return mbd_conversion_plan(table, options->format, &how, conversion, error);
+}
+
 static void take_shape(mbd_tensor_info *info, const mbd_table *table) {
     const mbd_table_info *source = mbd_table_describe(table);
     info->rank = source->rank;
@@ -129,8 +144,7 @@ mbd_status mbd_writer_convert(mbd_writer *writer, const mbd_conversion *conversi
     if (!conversion->scale)
         return MBD_OK;
     mbd_conversion scale;
-    MBD_TRY(mbd_conversion_plan(conversion->scale, scale_format(conversion), MBD_SCALING_AUTO, 0,
-                                &scale, error));
+    MBD_TRY(mbd_conversion_plan(conversion->scale, scale_format(conversion), NULL, &scale, error));
     const mbd_status status = write_rows(writer, &scale, &entries[1], 0, error);
     mbd_conversion_free(&scale);
     return status;
@@ -160,8 +174,7 @@ static mbd_status write_conversion(mbd_writer *writer, const mbd_conversion *con
 static mbd_status write_table(mbd_writer *writer, const mbd_table *table,
                               const mbd_save_options *options, mbd_error *error) {
     mbd_conversion conversion;
-    MBD_TRY(mbd_conversion_plan(table, options->format, options->scaling, options->block,
-                                &conversion, error));
+    MBD_TRY(mbd_writer_plan(writer, table, options, &conversion, error));
     const char *name = options->tensor ? options->tensor : "weight";
     mbd_arena arena = {0};
     const char *scale_name = mbd_arena_format(&arena, "%s" MBD_SCALE_ENDING, name);

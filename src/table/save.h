@@ -26,6 +26,11 @@ mbd_status mbd_writer_open(mbd_writer *writer, const char *path, bool is_input,
 /* Reports that `bytes` more are done, and fails if the caller cancels. */
 mbd_status mbd_writer_advance(mbd_writer *writer, int64_t bytes, mbd_error *error);
 
+/* mbd_conversion_plan, which the writer's caller can cancel. */
+mbd_status mbd_writer_plan(mbd_writer *writer, const mbd_table *table,
+                           const mbd_save_options *options, mbd_conversion *conversion,
+                           mbd_error *error);
+
 /* Completes an entry that has its name and shape, and if the conversion has a scale fills in the
  * next entry for it, with the name that the first's info.scale gives. */
 mbd_status mbd_entries_describe(const mbd_conversion *conversion, mbd_entry *entries,

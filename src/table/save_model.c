@@ -121,14 +121,13 @@ static mbd_scaling choose_scaling(const mbd_save_options *options, const mbd_ten
     return options->scaling;
 }
 
-static mbd_status plan(const saver *save, const mbd_tensor *source, task *job, mbd_error *error) {
-    const mbd_save_options *options = &save->options;
-    if (job->converts)
-        MBD_TRY(mbd_conversion_plan(job->table, options->format, choose_scaling(options, source),
-                                    options->block, &job->conversion, error));
-    else
-        MBD_TRY(mbd_conversion_plan(job->table, MBD_FORMAT_AUTO, MBD_SCALING_AUTO, 0,
-                                    &job->conversion, error));
+static mbd_status plan(saver *save, const mbd_tensor *source, task *job, mbd_error *error) {
+    mbd_save_options options = MBD_SAVE_OPTIONS_INIT;
+    if (job->converts) {
+        options = save->options;
+        options.scaling = choose_scaling(&options, source);
+    }
+    MBD_TRY(mbd_writer_plan(&save->writer, job->table, &options, &job->conversion, error));
     job->is_planned = true;
     return MBD_OK;
 }

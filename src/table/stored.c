@@ -8,7 +8,7 @@ mbd_status mbd_table_read_stored(const mbd_table *table, void *out, mbd_error *e
     mbd_buffer output;
     MBD_TRY(mbd_check_output(table, out, rows, &output, error));
     mbd_conversion copy;
-    MBD_TRY(mbd_conversion_plan(table, MBD_FORMAT_AUTO, MBD_SCALING_AUTO, 0, &copy, error));
+    MBD_TRY(mbd_conversion_plan(table, MBD_FORMAT_AUTO, NULL, &copy, error));
     const mbd_status status = mbd_conversion_rows(&copy, 0, rows.count, out, error);
     mbd_conversion_free(&copy);
     return status;

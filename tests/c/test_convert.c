@@ -2,7 +2,6 @@
 #include <float.h>
 
 #include "sample.h"
-#include "table/convert.h"
 
 static mbd_status convert(const float *values, int64_t rows, int64_t width, mbd_format format,
                           mbd_scaling scaling, mbd_table **converted) {
@@ -18,10 +17,7 @@ static mbd_status convert(const float *values, int64_t rows, int64_t width, mbd_
 static void *bytes_of(const mbd_table *table) {
     const mbd_table_info *info = mbd_table_describe(table);
     void *bytes = guarded(info->rows * info->row_bytes, true);
-    mbd_conversion copy;
-    EXPECT_OK(mbd_conversion_plan(table, MBD_FORMAT_AUTO, MBD_SCALING_AUTO, 0, &copy, &test_error));
-    EXPECT_OK(mbd_conversion_rows(&copy, 0, info->rows, bytes, &test_error));
-    mbd_conversion_free(&copy);
+    EXPECT_OK(mbd_table_read_stored(table, bytes, &test_error));
     return bytes;
 }
 
@@ -198,18 +194,22 @@ TEST(stored_bytes_are_as_documented) {
 }
 
 static bool cancel(void *context, uint64_t done, uint64_t total) {
-    *(bool *)context = done > 0 && done <= total;
+    *(uint64_t *)context = total - done;
     return false;
 }
 
 TEST(progress_can_cancel) {
     sample made = sample_any(MBD_F32, 3, 32);
-    bool called = false;
-    const mbd_convert_options options = {.size = sizeof options, .progress = {cancel, &called}};
+    uint64_t rows_left = 9;
+    const mbd_convert_options options = {.size = sizeof options, .progress = {cancel, &rows_left}};
     mbd_table *table = NULL;
+    EXPECT_ERROR(mbd_table_convert(made.table, MBD_F16, &options, &table, &test_error),
+                 MBD_ERROR_CANCELLED, "cancelled");
+    assert_int_equal(rows_left, 0);
+    /* Scales are measured before any row is done. */
     EXPECT_ERROR(mbd_table_convert(made.table, MBD_I8, &options, &table, &test_error),
                  MBD_ERROR_CANCELLED, "cancelled");
-    assert_true(called);
+    assert_int_equal(rows_left, 3);
     sample_free(&made);
 }
 

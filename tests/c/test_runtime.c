@@ -226,6 +226,20 @@ TEST(cgroup_quotas_limit_the_threads) {
     assert_true(chdir("/") == 0 && rmdir(folder) == 0);
 }
 
+TEST(a_caller_rests_from_a_team_that_keeps_stalling) {
+    const int64_t slice = 4000000;
+    mbd_team_record record = {0};
+    mbd_note_team_call(&record, 0, slice);
+    mbd_note_team_call(&record, 0, -1000);
+    mbd_note_team_call(&record, 0, slice);
+    assert_int_equal(record.alone_until, 0);
+    mbd_note_team_call(&record, 7, slice);
+    assert_int_equal(record.alone_until, 7 + 4 * slice);
+    for (int i = 0; i < 100; i++)
+        mbd_note_team_call(&record, 0, 1000 * slice);
+    assert_int_equal(record.alone_until, 500000000);
+}
+
 TEST(names_become_printable) {
     static const char name[] = "a\x1b[0m\xc3\xa9\xff\xc2\x9b\0z";
     char text[64];
@@ -245,6 +259,7 @@ int main(void) {
         cmocka_unit_test(a_call_on_one_row_allocates_nothing),
         cmocka_unit_test(each_failed_allocation_is_reported),
         cmocka_unit_test(cgroup_quotas_limit_the_threads),
+        cmocka_unit_test(a_caller_rests_from_a_team_that_keeps_stalling),
         cmocka_unit_test(names_become_printable),
     };
     return cmocka_run_group_tests(tests, draw_inputs, NULL);
