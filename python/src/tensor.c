@@ -98,19 +98,31 @@ static bool raise_not_exportable(PyObject *tensor, const char *name) {
                           name, device, layout, dtype);
 }
 
-static bool describe(view *opened) {
-    if (torch.exchange) {
-        dlpack_tensor described;
-        if (torch.exchange->describe(opened->owner, &described) != 0)
-            return raise_not_exportable(opened->owner, opened->name);
-        return dlpack_describe(opened, &described, opened->owner);
-    }
+/* A PyTorch without the exchange functions may also be too old to export FP8, except as bytes. */
+static bool describe_by_capsule(view *opened) {
+    mbd_format format = MBD_FORMAT_AUTO;
+    OWNED *dtype = PyObject_GetAttrString(opened->owner, "dtype");
+    if (!dtype || !tensor_dtype_format(dtype, opened->name, &format))
+        return false;
+    OWNED *exported_as =
+        value_bytes(format) == 1 ? import_from("torch", "uint8") : Py_NewRef(dtype);
+    OWNED *detached = exported_as ? PyObject_CallMethod(opened->owner, "detach", NULL) : NULL;
+    OWNED *alias = detached ? PyObject_CallMethod(detached, "view", "O", exported_as) : NULL;
     VIEW(exported, opened->name);
-    OWNED *detached = PyObject_CallMethod(opened->owner, "detach", NULL);
-    if (!detached || !dlpack_open(&exported, detached))
+    if (!alias || !dlpack_open(&exported, alias))
         return raise_not_exportable(opened->owner, opened->name);
     opened->array = exported.array;
+    opened->array.format = format;
     return true;
+}
+
+static bool describe(view *opened) {
+    if (!torch.exchange)
+        return describe_by_capsule(opened);
+    dlpack_tensor described;
+    if (torch.exchange->describe(opened->owner, &described) != 0)
+        return raise_not_exportable(opened->owner, opened->name);
+    return dlpack_describe(opened, &described, opened->owner);
 }
 
 bool tensor_open(view *opened, PyObject *tensor, view_use use) {

@@ -271,6 +271,8 @@ def test_a_pytorch_without_the_exchange_api():
         mb.Table(weight).gather(torch.tensor([3, 1]), out=out)
         assert torch.equal(out, weight[[3, 1]].float())
         assert torch.equal(mb.Table(weight).gather(torch.tensor(2), "bf16"), weight[2])
+        small = weight.detach().to(torch.float8_e4m3fn).T
+        assert torch.equal(mb.Table(small).read(dtype=small.dtype).float(), small.float())
         with pytest.raises(TypeError, match="meta"):
             mb.Table(weight.to("meta"))
     """)

@@ -95,7 +95,7 @@ _define(
     "int? padding_id, bool include_last_offset, ScalarType dtype) -> Tensor",
     lambda key, width, *arguments: embedding_bag(_table(key), *arguments),
     lambda key, width, ids, offsets, weights, mode, padding_id, last, dtype: ids.new_empty(
-        (ids.shape[0] if offsets is None else offsets.shape[0] - last, width), dtype=dtype
+        (ids.shape[0] if offsets is None else offsets.shape[0] - int(last), width), dtype=dtype
     ),
 )
 _define(
