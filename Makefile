@@ -5,6 +5,7 @@
 #   make test     install what is missing, build, and run every test, also under sanitizers
 #   make lint     install what is missing, and run the formatters, analysers and strict builds
 #   make bench    run every benchmark
+#   make package  install what is missing, and put a wheel, an sdist, a tarball and a .deb in dist/
 #   make clean    remove everything that these made
 
 PYTHON ?= python3
@@ -14,8 +15,13 @@ export PYTHON JOBS
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1) -j $(JOBS)
 pip = .venv/bin/python -m pip --quiet --disable-pip-version-check
 pytest = .venv/bin/python -m pytest -q -rs -n $(JOBS)
+# Python itself is not built with ASan, and frees little at exit. PyTorch's exceptions need the C++
+# library to be there when ASan starts.
+with_asan = LD_PRELOAD="$$(cc -print-file-name=libasan.so) libstdc++.so.6" PYTHONMALLOC=malloc \
+            ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+extension_tests = $(addprefix tests/python/test_,arrays.py errors.py files.py lifetime.py)
 
-.PHONY: all run test lint bench clean needs-build needs-test needs-lint
+.PHONY: all run test lint bench package clean needs-build needs-test needs-lint needs-package
 .NOTPARALLEL:
 
 all:
@@ -33,11 +39,13 @@ test: needs-test .venv/tools-installed
 	$(call build,test)
 	ctest --preset test -j $(JOBS)
 	MEMBOUND=build/membound $(pytest) tests/command tests/tools
-	$(pip) install --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
-	$(pytest) tests/python
+	PYTHONPATH=build/python $(pytest) tests/python
+	packaging/build
+	$(pytest) tests/packaging
 	$(call build,sanitize)
 	ctest --preset sanitize -j $(JOBS)
 	MEMBOUND=build/sanitize/membound $(pytest) tests/command
+	$(with_asan) PYTHONPATH=build/sanitize/python $(pytest) $(extension_tests)
 
 lint: needs-lint .venv/tools-installed
 	$(call build,gcc)
@@ -47,13 +55,18 @@ lint: needs-lint .venv/tools-installed
 bench: needs-build all
 	build/membound bench all
 
+package: needs-package all .venv/packagers-installed
+	packaging/build
+
 clean:
 	rm -rf build dist .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
-needs-build needs-test needs-lint:
+needs-build needs-test needs-lint needs-package:
 	@tools/install-packages $(@:needs-%=%)
 
-.venv/tools-installed: tools/requirements.txt
+.venv/tools-installed: tools/requirements.txt packaging/requirements.txt
+.venv/packagers-installed: packaging/requirements.txt
+.venv/tools-installed .venv/packagers-installed:
 	$(PYTHON) -m venv .venv
-	$(pip) install -r $<
+	$(pip) install $(addprefix -r ,$^)
 	@touch $@

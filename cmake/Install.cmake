@@ -1,7 +1,8 @@
 # What `cmake --install`, CPack and the wheel each receive.
 if(SKBUILD)
   install(TARGETS membound_python LIBRARY DESTINATION membound COMPONENT wheel)
-  install(TARGETS membound_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  # Among the wheel's scripts it could not find a bundled jansson after `pip install --user`.
+  install(TARGETS membound_cli RUNTIME DESTINATION membound_command COMPONENT wheel)
   # packaging/build goes on to copy jansson into the wheel, so its notice must travel too.
   if(MEMBOUND_JANSSON_LICENSE)
     install(FILES ${MEMBOUND_JANSSON_LICENSE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses
