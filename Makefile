@@ -18,7 +18,7 @@ pytest = .venv/bin/python -m pytest -q -rs -n $(JOBS)
 # Python itself is not built with ASan, and frees little at exit. PyTorch's exceptions need the C++
 # library to be there when ASan starts.
 with_asan = LD_PRELOAD="$$(cc -print-file-name=libasan.so) libstdc++.so.6" PYTHONMALLOC=malloc \
-            ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+            ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_sigbus=0
 extension_tests = $(addprefix tests/python/test_,arrays.py errors.py files.py lifetime.py)
 
 .PHONY: all run test lint bench package clean needs-build needs-test needs-lint needs-package
