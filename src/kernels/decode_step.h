@@ -7,8 +7,8 @@
 
 /* `at` is the start of a tile, which for a block format is the start of a block, and `column`
  * counts from there. The result still lacks the scale and bias that the format may have. */
-MBD_INLINE vfloat load_codes(mbd_format format, const uint8_t *at, int column) {
-    const int within = column % MBD_GROUP;
+MBD_INLINE vfloat load_codes(mbd_format format, const uint8_t *at, int64_t column) {
+    const int64_t within = column % MBD_GROUP;
     const uint8_t *bytes =
         at + mbd_column_bytes(format, mbd_has_group_scales(format) ? column - within : column);
     switch (format) {
@@ -44,30 +44,22 @@ MBD_INLINE vfloat load_codes(mbd_format format, const uint8_t *at, int column) {
     }
 }
 
-MBD_INLINE vfloat load_group_scale(mbd_format format, const uint8_t *at, int column) {
+MBD_INLINE vfloat load_group_scale(mbd_format format, const uint8_t *at, int64_t column) {
     return vf_all_f16(at + mbd_column_bytes(format, column - column % MBD_GROUP));
 }
 
-typedef struct vaffine {
-    vfloat scale;
-    vfloat bias;
-} vaffine;
-
-/* A row's own scale and bias, which are 1 and 0 unless the format is row-wise. */
-MBD_INLINE vaffine load_affine(mbd_format format, const uint8_t *trailer) {
-    vaffine affine = {vf_all(1), vf_all(0)};
-    if (format == MBD_ROWWISE_U8)
-        affine = (vaffine){vf_all(mbd_load_f32(trailer)), vf_all(mbd_load_f32(trailer + 4))};
-    if (format == MBD_ROWWISE_U4)
-        vf_all_f16_pair(trailer, &affine.scale, &affine.bias);
-    return affine;
+/* A row-wise format's scale and bias, as pairs across the lanes. Other formats have none. */
+MBD_INLINE vfloat load_affine(mbd_format format, const uint8_t *trailer) {
+    if (!mbd_is_rowwise(format))
+        return vf_all(0);
+    return format == MBD_ROWWISE_U8 ? vf_load_f32_pairs(trailer) : vf_load_f16_pairs(trailer);
 }
 
 /* The values themselves, bit for bit as the codec gives them. */
-MBD_INLINE vfloat load_values(mbd_format format, const uint8_t *at, int column, vaffine affine) {
+MBD_INLINE vfloat load_values(mbd_format format, const uint8_t *at, int64_t column, vfloat affine) {
     const vfloat codes = load_codes(format, at, column);
     if (mbd_is_rowwise(format))
-        return vf_fma(affine.scale, codes, affine.bias);
+        return vf_fma(vf_first_of_pairs(affine), codes, vf_second_of_pairs(affine));
     return mbd_has_group_scales(format) ? vf_multiply(load_group_scale(format, at, column), codes)
                                         : codes;
 }

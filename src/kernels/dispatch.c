@@ -11,6 +11,7 @@
                                                   needs,                    \
                                                   vector_lanes,             \
                                                   &mbd_id_kernels_##isa,    \
+                                                  mbd_gates_##isa,          \
                                                   mbd_lookup_kernels_##isa, \
                                                   mbd_gemv_kernels_##isa};
 MBD_VECTOR_ISAS(X)
@@ -72,8 +73,12 @@ void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint
     const uint8_t *rows[1 + MBD_LOOKAHEAD];
     for (size_t i = 0; i < MBD_COUNT(rows); i++)
         rows[i] = row;
-    isa->lookup[format].combine[MBD_COMBINE_NONE](
-        &(mbd_lookup){.rows = rows, .count = 1, .width = width, .columns = width, .out = out});
+    isa->lookup[format].combine[MBD_COMBINE_NONE](&(mbd_lookup){.rows = rows,
+                                                                .sizes = (int32_t[]){1},
+                                                                .bags = 1,
+                                                                .width = width,
+                                                                .columns = width,
+                                                                .out = out});
 }
 
 bool mbd_variant_at(size_t index, mbd_variant *variant) {

@@ -10,7 +10,7 @@ enum { STREAMS = 4, MOST_FLOAT_VECTORS = 3 };
 
 typedef struct float_tile {
     const uint8_t *rows[STREAMS];
-    vaffine affines[STREAMS];
+    vfloat affines[STREAMS];
     vfloat sums[STREAMS][MOST_FLOAT_VECTORS];
 } float_tile;
 
@@ -90,23 +90,6 @@ MBD_INLINE void multiply_floats(mbd_format format, const mbd_float_product *prod
             vector += now;
         }
     }
-}
-
-static float MBD_FOR_ISA(mbd_dot_f32)(const float *a, const float *b, int64_t width) {
-    vfloat sums[4] = {vf_all(0), vf_all(0), vf_all(0), vf_all(0)};
-    int64_t at = 0;
-    for (; at + 4 * LANES <= width; at += 4 * LANES) {
-        MBD_UNROLL
-        for (int v = 0; v < 4; v++)
-            sums[v] = vf_fma(vf_load(a + at + v * LANES), vf_load(b + at + v * LANES), sums[v]);
-    }
-    for (; at + LANES <= width; at += LANES)
-        sums[0] = vf_fma(vf_load(a + at), vf_load(b + at), sums[0]);
-    if (at < width) {
-        const vfloat products = vf_multiply(vf_load(a + width - LANES), vf_load(b + width - LANES));
-        sums[1] = vf_add(sums[1], vf_keep_last(products, (int)(width - at)));
-    }
-    return vf_sum(vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3])));
 }
 
 #endif

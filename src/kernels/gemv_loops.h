@@ -27,11 +27,9 @@ MBD_VECTOR_FORMATS(X)
 MBD_VECTOR_CODE_FORMATS(X)
 #undef X
 
-#define FLOATS(format, name)                                  \
-    [format] = {.floats = MBD_FOR_ISA(mbd_gemv_exact_##name), \
-                .dot = (format) == MBD_F32 ? MBD_FOR_ISA(mbd_dot_f32) : NULL},
-#define CODES(format, name)                                                                \
-    [format] = {MBD_FOR_ISA(mbd_gemv_exact_##name), NULL, MBD_FOR_ISA(mbd_round_x_##name), \
+#define FLOATS(format, name) [format] = {.floats = MBD_FOR_ISA(mbd_gemv_exact_##name)},
+#define CODES(format, name)                                                          \
+    [format] = {MBD_FOR_ISA(mbd_gemv_exact_##name), MBD_FOR_ISA(mbd_round_x_##name), \
                 MBD_FOR_ISA(mbd_copy_x_##name), MBD_FOR_ISA(mbd_gemv_##name)},
 const mbd_gemv_kernels MBD_FOR_ISA(mbd_gemv_kernels)[MBD_FORMAT_END] = {
     MBD_VECTOR_FLOAT_FORMATS(FLOATS) MBD_VECTOR_CODE_FORMATS(CODES)};

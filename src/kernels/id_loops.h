@@ -1,5 +1,4 @@
-/* Checking ids and following them. This is plain C that the compiler vectorises for each
- * instruction set, the scalar one included. */
+/* Checking ids and following them. Include an instruction set's vector.h first. */
 #ifndef MBD_KERNELS_ID_LOOPS_H
 #define MBD_KERNELS_ID_LOOPS_H
 
@@ -15,39 +14,48 @@ MBD_INLINE int64_t id_at(bool wide, const void *ids, int64_t at) {
     return wide ? ((const int64_t *)ids)[at] : ((const int32_t *)ids)[at];
 }
 
-/* An id is good when neither it nor its distance from the last row has its sign bit set. */
-MBD_INLINE bool all_good(bool wide, const void *ids, int64_t first, int64_t count, int64_t rows) {
-    if (wide) {
-        const uint64_t *values = (const uint64_t *)ids + first;
-        uint64_t signs = 0;
-        for (int64_t i = 0; i < count; i++)
-            signs |= values[i] | ((uint64_t)rows - 1 - values[i]);
-        return !(signs >> 63);
+MBD_INLINE vids load_ids(bool wide, const void *ids, int64_t at) {
+    vids lanes;
+    if (!wide)
+        return vids_load_i32((const int32_t *)ids + at);
+    memcpy(&lanes, (const int64_t *)ids + at, sizeof lanes);
+    return lanes;
+}
+
+/* Checks ids `first` to `end` - 1, and unless `out` is NULL writes their rows' addresses there. An
+ * id is good when neither it nor its distance from the last row is negative. */
+MBD_INLINE bool check_ids(bool wide, const void *ids, int64_t first, int64_t end,
+                          mbd_strided_rows rows, const uint8_t **out) {
+    enum { STEP = 8, PER_VECTOR = sizeof(vids) / sizeof(uint64_t) };
+    /* Vectors multiply only 32 bits by 32 quickly. */
+    const bool small = ((uint64_t)rows.count | (uint64_t)rows.stride) <= UINT32_MAX;
+    vids signs = {0};
+    int64_t i = first;
+    for (; (small || !out) && i + STEP <= end; i += STEP) {
+        MBD_UNROLL
+        for (int k = 0; k < STEP; k += PER_VECTOR) {
+            const vids lanes = load_ids(wide, ids, i + k);
+            const vids addresses =
+                vids_multiply(lanes, (uint32_t)rows.stride) + (uintptr_t)rows.first;
+            signs |= lanes | (((uint64_t)rows.count - 1) - lanes);
+            if (out)
+                memcpy(out + i + k, &addresses, sizeof addresses);
+        }
     }
-    const uint32_t *values = (const uint32_t *)ids + first;
-    uint32_t largest = 0;
-    for (int64_t i = 0; i < count; i++)
-        largest = values[i] > largest ? values[i] : largest;
-    return count == 0 || largest < mbd_min(rows, INT64_C(1) << 31);
+    for (; i < end; i++) {
+        const int64_t id = id_at(wide, ids, i);
+        if ((uint64_t)id >= (uint64_t)rows.count)
+            return false;
+        if (out)
+            out[i] = rows.first + id * rows.stride;
+    }
+    return !vids_any_negative(signs);
 }
 
-MBD_INLINE bool locate(bool wide, mbd_ids ids, mbd_strided_rows rows,
-                       const uint8_t **restrict out) {
-    if (!all_good(wide, ids.data, 0, ids.count, rows.count))
-        return false;
-    /* Vectors multiply 32 bits by 32 in one instruction. */
-    if (((uint64_t)rows.count | (uint64_t)rows.stride) <= UINT32_MAX)
-        for (int64_t i = 0; i < ids.count; i++)
-            out[i] =
-                rows.first + (uint64_t)(uint32_t)id_at(wide, ids.data, i) * (uint32_t)rows.stride;
-    else
-        for (int64_t i = 0; i < ids.count; i++)
-            out[i] = rows.first + id_at(wide, ids.data, i) * rows.stride;
-    return true;
-}
-
-static bool MBD_FOR_ISA(mbd_locate)(mbd_ids ids, mbd_strided_rows rows, const uint8_t **out) {
-    return ids.format == MBD_I64 ? locate(true, ids, rows, out) : locate(false, ids, rows, out);
+__attribute__((nonnull)) static bool MBD_FOR_ISA(mbd_locate)(mbd_ids ids, mbd_strided_rows rows,
+                                                             const uint8_t **out) {
+    return ids.format == MBD_I64 ? check_ids(true, ids.data, 0, ids.count, rows, out)
+                                 : check_ids(false, ids.data, 0, ids.count, rows, out);
 }
 
 /* A prefetch may name any address, so the ids ahead need not have been checked. */
@@ -61,7 +69,7 @@ MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows r
     const bool near = rows.stride == size && rows.count <= NEAR_BYTES / size;
     for (int64_t first = 0; first < ids.count; first += IDS_AT_ONCE) {
         const int64_t end = mbd_min(first + IDS_AT_ONCE, ids.count);
-        if (!all_good(wide, ids.data, first, end - first, rows.count))
+        if (!check_ids(wide, ids.data, first, end, rows, NULL))
             return false;
         int64_t i = first;
         for (; near && i + 8 <= end; i += 8) {

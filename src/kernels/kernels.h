@@ -20,24 +20,37 @@ typedef struct mbd_strided_rows {
 } mbd_strided_rows;
 
 typedef enum mbd_combine {
-    MBD_COMBINE_NONE, /* out[i] = rows[i] */
+    MBD_COMBINE_NONE, /* out[i] = rows[i], for the rows of one bag */
     MBD_COMBINE_SUM,  /* out = (carry + scale * sum(weights[i] * rows[i])) / divisor */
-    MBD_COMBINE_MAX,  /* out = max(carry, weights[i] * rows[i]) */
+    MBD_COMBINE_MAX,  /* out = max(carry, weights[i] * rows[i]), or -infinity for no rows */
 } mbd_combine;
 
-/* A lookup of `count` rows, at least one. */
+/* A lookup of some bags, whose rows and weights follow one another. */
 typedef struct mbd_lookup {
     const uint8_t *const *rows;
-    int64_t count;
+    const float *weights;
+    const int32_t *sizes; /* the rows in each bag */
+    int64_t bags;
     int64_t width;        /* of a whole row */
     int64_t first_column; /* a multiple of MBD_GROUP; `carry` and `out` begin at this column */
     int64_t columns;
-    const float *weights;
-    const float *carry; /* NULL for none; may be `out` */
-    float scale;
-    float divisor;
+    const float *carry;    /* [bags, columns], or NULL; may be `out` */
+    const float *scales;   /* one for each bag, or NULL for 1 */
+    const float *divisors; /* the same */
     float *out;
 } mbd_lookup;
+
+/* out[p] = sigmoid(dot(hidden[p], gate[p]) + bias) / heads, for up to MBD_GATES positions. */
+enum { MBD_GATES = 32 };
+typedef struct mbd_gates {
+    const float *hidden;
+    const float *gate;
+    int64_t gate_stride;
+    int64_t width;
+    int64_t positions;
+    float bias;
+    float heads;
+} mbd_gates;
 
 /* out[v * out_stride + r] = dot(rows[r], x + v * width). */
 typedef struct mbd_float_product {
@@ -90,7 +103,7 @@ typedef struct mbd_lookup_kernels {
 
 typedef struct mbd_gemv_kernels {
     void (*floats)(const mbd_float_product *product);
-    float (*dot)(const float *a, const float *b, int64_t width); /* f32 only */
+
     /* Returns false if a value is not finite. */
     bool (*round_x)(const float *x, int64_t width, uint8_t *prepared);
     /* Takes values from -128 to 255. Returns false if these kernels cannot multiply by them. */
@@ -112,6 +125,7 @@ typedef struct mbd_isa_kernels {
      */
     int lanes;
     const mbd_id_kernels *ids;
+    void (*gates)(const mbd_gates *gates, float out[MBD_GATES]);
     const mbd_lookup_kernels *lookup; /* by format */
     const mbd_gemv_kernels *gemv;     /* by format */
 } mbd_isa_kernels;

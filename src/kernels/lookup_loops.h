@@ -1,7 +1,12 @@
 /* Gather, sum and max of rows, written once for every format and instruction set.
  *
- * Rows are read in lockstep, eight at a time and a few vectors of each. All eight are then on their
- * way from memory at once, and the CPU's own prefetcher follows each once it has been started. */
+ * A few rows at a time go through each tile of columns, whose results stay in registers. A core has
+ * only some two dozen cache lines on their way at once, so the aim is to ask for them at an even
+ * pace, with as few instructions in between as possible. There are two ways of doing that:
+ *
+ *   - by tiles: row after row through a wide tile, prefetching that tile of a later row;
+ *   - in lockstep: eight long rows, a line or two of each. Besides the lines that are asked for,
+ *     the CPU's own prefetcher then follows all eight. */
 #ifndef MBD_KERNELS_LOOKUP_LOOPS_H
 #define MBD_KERNELS_LOOKUP_LOOPS_H
 
@@ -10,147 +15,255 @@
 #include "kernels/decode_step.h"
 
 extern int tune[16];
-enum { LOCKSTEP = 8, TILE_VECTORS = MBD_GROUP / LANES, LINE = 64 };
+enum { LINE = 64, LOCKSTEP = 8, LOCKSTEP_VECTORS = MBD_GROUP / LANES, TILE_VECTORS = 8 };
 
-/* Up to LOCKSTEP rows of a lookup. When the count is a constant, all of this stays in registers. */
-typedef struct row_group {
-    const uint8_t *rows[LOCKSTEP];
-    vfloat weights[LOCKSTEP]; /* for a sum, with a row's own scale folded in */
-    vfloat start;             /* of each sum or maximum: for a sum, the rows' biases */
-    int count;
-    int64_t trailer; /* from the first column to where a row's codes end */
-    int64_t columns;
-    const float *carry;
-    float scale;
-    float *out;
-} row_group;
+/* What is fixed when a tile is compiled. */
+typedef struct tile_kind {
+    mbd_format format;
+    mbd_combine combine;
+    int vectors;
+} tile_kind;
 
-/* Works through some vectors of every row. A sum or maximum is left for the caller to store. */
-MBD_INLINE void combine_tile(mbd_format format, mbd_combine combine, int vectors,
-                             const row_group *group, int64_t column, vfloat results[TILE_VECTORS]) {
-    const int64_t offset = mbd_column_bytes(format, column);
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++)
-        results[v] = group->start;
-    MBD_UNROLL
-    for (int r = 0; r < LOCKSTEP; r++) {
-        if (r == group->count)
-            break;
-        const uint8_t *at = group->rows[r] + offset;
-        const vaffine affine = load_affine(format, group->rows[r] + group->trailer);
-        vfloat weight = group->weights[r];
-        if (combine == MBD_COMBINE_SUM && mbd_has_group_scales(format))
-            weight = vf_multiply(weight, load_group_scale(format, at, 0));
-        MBD_UNROLL
-        for (int v = 0; v < vectors; v++) {
-            if (combine == MBD_COMBINE_SUM)
-                results[v] = vf_fma(weight, load_codes(format, at, v * LANES), results[v]);
-            else if (combine == MBD_COMBINE_MAX)
-                results[v] = vf_max(
-                    results[v], vf_multiply(weight, load_values(format, at, v * LANES, affine)));
-            else
-                vf_store(group->out + r * group->columns + column + v * LANES,
-                         load_values(format, at, v * LANES, affine));
-        }
-    }
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        if (combine == MBD_COMBINE_MAX && group->carry)
-            results[v] = vf_max(results[v], vf_load(group->carry + column + v * LANES));
-        if (combine == MBD_COMBINE_SUM)
-            results[v] =
-                vf_fma(vf_all(group->scale), results[v],
-                       group->carry ? vf_load(group->carry + column + v * LANES) : vf_all(0));
-    }
-}
-
-MBD_INLINE void combine_and_store(mbd_format format, mbd_combine combine, int vectors,
-                                  const row_group *group, int64_t column) {
+typedef struct tile {
     vfloat results[TILE_VECTORS];
-    combine_tile(format, combine, vectors, group, column, results);
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++)
-        if (combine != MBD_COMBINE_NONE)
-            vf_store(group->out + column + v * LANES, results[v]);
+    vfloat affines; /* summed for their biases, which are added once at the end */
+    /* Where the last vector begins. For odd columns it overlaps the one before. */
+    int64_t last_column;
+} tile;
+
+/* The sum of 4-bit rows is short of time for decoding, so it takes each nibble where it lies in its
+ * word, and puts the sums in order at the end. */
+MBD_INLINE bool sums_nibbles_in_place(tile_kind kind) {
+    return kind.format == MBD_ROWWISE_U4 && kind.combine == MBD_COMBINE_SUM &&
+           kind.vectors == TILE_VECTORS;
 }
 
-MBD_INLINE void prefetch_rows(const uint8_t *const *rows, int count, int64_t first_byte,
-                              int64_t last_byte) {
-    MBD_UNROLL
-    for (int r = 0; r < LOCKSTEP; r++)
-        if (r < count)
-            __builtin_prefetch(rows[r + tune[0]] + first_byte);
-    if (tune[2] > 1) {
-        MBD_UNROLL
-        for (int r = 0; r < LOCKSTEP; r++)
-            if (r < count)
-                __builtin_prefetch(rows[r + tune[1]] + mbd_min(first_byte + LINE, last_byte));
-    }
-    for (int l = 2; l < tune[2] && l * LINE <= last_byte; l++) {
-        MBD_UNROLL
-        for (int r = 0; r < LOCKSTEP; r++)
-            if (r < count)
-                __builtin_prefetch(rows[r + tune[1]] + first_byte + l * LINE);
-    }
-    if (tune[3]) {
-        MBD_UNROLL
-        for (int r = 0; r < LOCKSTEP; r++)
-            if (r < count)
-                __builtin_prefetch(rows[r + tune[1]] + last_byte);
-    }
+MBD_INLINE int64_t column_of(tile_kind kind, const tile *state, int vector) {
+    const bool may_overlap = step_vectors(kind.format) == 1 && !sums_nibbles_in_place(kind);
+    return may_overlap && vector == kind.vectors - 1 ? state->last_column : vector * LANES;
 }
 
-MBD_INLINE void combine_group(mbd_format format, mbd_combine combine, const mbd_lookup *lookup,
-                              int64_t first, int count) {
-    const int64_t first_byte = mbd_column_bytes(format, lookup->first_column);
-    const int64_t codes_end = mbd_column_bytes(format, lookup->width);
-    prefetch_rows(lookup->rows + first, count, first_byte,
-                  codes_end + mbd_formats[format].trailer_bytes - 1);
-    row_group group;
-    group.start = vf_all(combine == MBD_COMBINE_MAX ? -INFINITY : 0);
-    group.count = count;
-    group.trailer = codes_end - first_byte;
-    group.columns = lookup->columns;
-    group.carry = first ? lookup->out : lookup->carry;
-    group.scale = lookup->scale;
-    group.out = lookup->out + (combine == MBD_COMBINE_NONE ? first * lookup->columns : 0);
+MBD_INLINE void start_tile(tile_kind kind, int64_t columns, tile *state) {
+    state->last_column = columns - LANES;
+    state->affines = vf_all(0);
     MBD_UNROLL
-    for (int r = 0; r < LOCKSTEP; r++) {
-        /* The list goes on past the last row, but the weights do not. */
-        group.rows[r] = lookup->rows[first + r] + first_byte;
-        group.weights[r] =
-            vf_all(combine == MBD_COMBINE_NONE || r >= count ? 1 : lookup->weights[first + r]);
-        if (combine == MBD_COMBINE_SUM && mbd_is_rowwise(format) && r < count) {
-            const vaffine affine = load_affine(format, group.rows[r] + group.trailer);
-            group.start = vf_fma(group.weights[r], affine.bias, group.start);
-            group.weights[r] = vf_multiply(group.weights[r], affine.scale);
+    for (int v = 0; v < kind.vectors; v++)
+        state->results[v] = vf_all(kind.combine == MBD_COMBINE_MAX ? -INFINITY : 0);
+}
+
+/* `at` is the tile's first byte in a row. A gather writes the row's values to `out`. */
+MBD_INLINE void add_row(tile_kind kind, tile *state, const uint8_t *at, vfloat affine,
+                        vfloat weight, float *out) {
+    const mbd_format format = kind.format;
+    vfloat factor = weight;
+    if (kind.combine == MBD_COMBINE_SUM && mbd_is_rowwise(format)) {
+        const vfloat weighted = vf_multiply(weight, affine);
+        factor = vf_first_of_pairs(weighted);
+        state->affines = vf_add(state->affines, weighted);
+    }
+    MBD_UNROLL
+    for (int v = 0; v < kind.vectors; v++) {
+        const int64_t column = column_of(kind, state, v);
+        vfloat *result = &state->results[v];
+        if (kind.combine == MBD_COMBINE_NONE) {
+            vf_store(out + column, load_values(format, at, column, affine));
+        } else if (kind.combine == MBD_COMBINE_MAX) {
+            *result = vf_max(*result, vf_multiply(weight, load_values(format, at, column, affine)));
+        } else if (sums_nibbles_in_place(kind)) {
+            *result = vf_fma(factor, vf_nibble_in_place(vi_load(at), v), *result);
+        } else {
+            if (mbd_has_group_scales(format) && v % step_vectors(format) == 0)
+                factor = vf_multiply(weight, load_group_scale(format, at, column));
+            *result = vf_fma(factor, load_codes(format, at, column), *result);
         }
     }
-    /* Odd columns are covered by a vector that overlaps the one before. It is worked out first and
-     * stored last, because the carry may be the output. */
-    const bool single_steps = step_vectors(format) == 1;
-    const bool ragged = single_steps && group.columns % LANES != 0;
-    vfloat last[TILE_VECTORS] = {group.start};
-    if (ragged)
-        combine_tile(format, combine, 1, &group, group.columns - LANES, last);
-    int64_t column = 0;
-    for (; column + MBD_GROUP <= group.columns; column += MBD_GROUP)
-        combine_and_store(format, combine, TILE_VECTORS, &group, column);
-    for (; single_steps && column + LANES <= group.columns; column += LANES)
-        combine_and_store(format, combine, 1, &group, column);
-    if (ragged && combine != MBD_COMBINE_NONE)
-        vf_store(group.out + group.columns - LANES, last[0]);
 }
 
+/* Every carry is loaded before anything is stored, because it may be the output. */
+MBD_INLINE void finish_tile(tile_kind kind, tile *state, float scale, const float *carry,
+                            float *out) {
+    if (kind.combine == MBD_COMBINE_NONE)
+        return;
+    if (sums_nibbles_in_place(kind))
+        vf_order_nibble_sums(state->results);
+    MBD_UNROLL
+    for (int v = 0; v < kind.vectors; v++) {
+        vfloat *result = &state->results[v];
+        if (kind.combine == MBD_COMBINE_SUM && mbd_is_rowwise(kind.format))
+            *result = vf_add(*result, vf_second_of_pairs(state->affines));
+        if (kind.combine == MBD_COMBINE_SUM)
+            *result = vf_fma(vf_all(scale), *result,
+                             carry ? vf_load(carry + column_of(kind, state, v)) : vf_all(0));
+        else if (carry)
+            *result = vf_max(*result, vf_load(carry + column_of(kind, state, v)));
+    }
+    MBD_UNROLL
+    for (int v = 0; v < kind.vectors; v++)
+        vf_store(out + column_of(kind, state, v), state->results[v]);
+}
+
+MBD_INLINE vfloat weight_of(mbd_combine combine, const float *weights, int64_t row) {
+    return combine == MBD_COMBINE_NONE ? vf_all(1) : vf_load_all(weights + row);
+}
+
+MBD_INLINE void finish_bag(tile_kind kind, tile *state, const mbd_lookup *group, int64_t bag,
+                           int64_t column) {
+    const int64_t at = bag * group->columns + column;
+    finish_tile(kind, state, group->scales ? group->scales[bag] : 1,
+                group->carry ? group->carry + at : NULL, group->out + at);
+}
+
+/* Takes every row of the group through the tile of `columns` columns at `column`. */
+MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column, int64_t columns) {
+    if (kind.vectors % step_vectors(kind.format) != 0)
+        __builtin_unreachable();
+    const int64_t offset = mbd_column_bytes(kind.format, group->first_column + column);
+    const int64_t trailer = mbd_column_bytes(kind.format, group->width) - offset;
+    const int tile_bytes = (int)mbd_column_bytes(kind.format, kind.vectors * LANES);
+    const bool ends_row = group->first_column + column + columns == group->width;
+    const int64_t last_byte =
+        (ends_row ? trailer + mbd_formats[kind.format].trailer_bytes : tile_bytes) - 1;
+    const uint8_t *const *laters = group->rows + tune[0];
+    for (int64_t bag = 0, r = 0; bag < group->bags; bag++) {
+        tile state;
+        start_tile(kind, columns, &state);
+        for (const int64_t end = r + group->sizes[bag]; r < end; r++) {
+            const uint8_t *at = group->rows[r] + offset;
+            const uint8_t *later = laters[r] + offset;
+            POINTER_PIN(at);
+            POINTER_PIN(later);
+            MBD_UNROLL
+            for (int line = 0; line < tile_bytes; line += LINE)
+                __builtin_prefetch(later + line);
+            __builtin_prefetch(later + last_byte);
+            add_row(kind, &state, at, load_affine(kind.format, at + trailer),
+                    weight_of(kind.combine, group->weights, r),
+                    group->out +
+                        (kind.combine == MBD_COMBINE_NONE ? r * group->columns + column : 0));
+        }
+        finish_bag(kind, &state, group, bag, column);
+    }
+}
+
+/* Does the columns from `column` on, of which there are at least LANES. */
+MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
+                                 int64_t column) {
+    enum { WHOLE = TILE_VECTORS * LANES };
+    while (column < rows->columns) {
+        /* The last tile must be left a whole vector, and only a full one may have eight. */
+        const int64_t left = rows->columns - column;
+        const int64_t columns = left == WHOLE || left >= WHOLE + LANES ? WHOLE
+                                : left > WHOLE - LANES                 ? WHOLE / 2
+                                                                       : left;
+        if (columns == WHOLE) {
+            run_tile((tile_kind){format, combine, TILE_VECTORS}, rows, column, WHOLE);
+        } else {
+            switch ((columns + LANES - 1) / LANES) {
+#define CASE(vectors)                                                           \
+    case vectors:                                                               \
+        run_tile((tile_kind){format, combine, vectors}, rows, column, columns); \
+        break;
+                CASE(1)
+                CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7)
+#undef CASE
+                    default : __builtin_unreachable();
+            }
+        }
+        column += columns;
+    }
+}
+
+/* Does LOCKSTEP rows of a float format, but for their odd columns. Returns where those begin. */
+MBD_INLINE int64_t combine_in_lockstep(mbd_format format, mbd_combine combine,
+                                       const mbd_lookup *rows) {
+    const tile_kind kind = {format, combine, LOCKSTEP_VECTORS};
+    const int64_t offset = mbd_column_bytes(format, rows->first_column);
+    const int64_t end =
+        (rows->columns % MBD_GROUP ? rows->columns - LANES : rows->columns) / MBD_GROUP * MBD_GROUP;
+    const uint8_t *const *laters = rows->rows + tune[4];
+    const uint8_t *starts[LOCKSTEP];
+    vfloat weights[LOCKSTEP];
+    MBD_UNROLL
+    for (int r = 0; r < LOCKSTEP; r++) {
+        if (format == MBD_F32)
+            __builtin_prefetch(laters[r] + offset);
+        starts[r] = rows->rows[r];
+        weights[r] = weight_of(combine, rows->weights, r);
+    }
+    for (int64_t column = 0; column < end; column += MBD_GROUP) {
+        const int64_t at = offset + mbd_column_bytes(format, column);
+        tile state;
+        start_tile(kind, MBD_GROUP, &state);
+        MBD_UNROLL
+        for (int r = 0; r < LOCKSTEP; r++) {
+            /* Loads that need no decoding run far enough ahead by themselves. */
+            if (format != MBD_F32)
+                __builtin_prefetch(laters[r] + at);
+            add_row(kind, &state, starts[r] + at, load_affine(format, NULL), weights[r],
+                    rows->out + (combine == MBD_COMBINE_NONE ? r * rows->columns + column : 0));
+        }
+        finish_bag(kind, &state, rows, 0, column);
+    }
+    return end;
+}
+
+/* Tiles with much to decode hold few rows' prefetches in the CPU's window, so their misses in the
+ * TLB would come one at a time. Touching the next rows all at once makes those overlap. */
+MBD_INLINE void touch_later_rows(const mbd_lookup *group, int64_t count) {
+    for (int64_t r = 0; r < count; r += 4) {
+        MBD_UNROLL
+        for (int k = 0; k < 4; k++)
+            __builtin_prefetch(group->rows[r + k + tune[0]]);
+    }
+}
+
+MBD_INLINE void divide_bags(const mbd_lookup *lookup) {
+    for (int64_t bag = 0; bag < lookup->bags; bag++) {
+        const float divisor = lookup->divisors[bag];
+        float *out = lookup->out + bag * lookup->columns;
+        for (int64_t column = 0; column < lookup->columns; column++)
+            out[column] /= divisor;
+    }
+}
+
+/* Cuts the lookup into groups: as many whole bags as have `together` rows between them, or that
+ * many rows of a longer bag. So how a bag is summed depends only on its own size. */
 MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_lookup *lookup) {
-    int64_t first = 0;
-    for (; first + LOCKSTEP <= lookup->count; first += LOCKSTEP)
-        combine_group(format, combine, lookup, first, LOCKSTEP);
-    if (first < lookup->count)
-        combine_group(format, combine, lookup, first, (int)(lookup->count % LOCKSTEP));
-    for (int64_t column = 0;
-         combine == MBD_COMBINE_SUM && lookup->divisor != 1 && column < lookup->columns; column++)
-        lookup->out[column] /= lookup->divisor;
+    const bool floats = mbd_formats[format].kind == MBD_KIND_FLOAT;
+    const bool lockstep = floats && mbd_column_bytes(format, lookup->columns) >= tune[2];
+    const int32_t together = lookup->columns <= TILE_VECTORS * LANES ? INT32_MAX
+                             : lockstep                              ? LOCKSTEP
+                                                                     : tune[1];
+    mbd_lookup group = *lookup;
+    int32_t done = 0; /* rows of a long bag */
+    for (int64_t bag = 0; bag < lookup->bags;) {
+        const int32_t size = lookup->sizes[bag];
+        int32_t count = (int32_t)mbd_min(size - done, together);
+        group.bags = 1;
+        while (size <= together && bag + group.bags < lookup->bags &&
+               count + lookup->sizes[bag + group.bags] <= together)
+            count += lookup->sizes[bag + group.bags++];
+        group.sizes = size <= together ? lookup->sizes + bag : &count;
+        group.out = lookup->out + (combine == MBD_COMBINE_NONE ? done : bag) * lookup->columns;
+        group.carry = done            ? group.out
+                      : lookup->carry ? lookup->carry + bag * lookup->columns
+                                      : NULL;
+        group.scales = lookup->scales ? lookup->scales + bag : NULL;
+
+        if (!floats && group.columns > tune[3])
+            touch_later_rows(&group, count);
+        const bool in_step = lockstep && count == LOCKSTEP && group.bags == 1;
+        combine_by_tiles(format, combine, &group,
+                         in_step ? combine_in_lockstep(format, combine, &group) : 0);
+
+        group.rows += count;
+        if (combine != MBD_COMBINE_NONE)
+            group.weights += count;
+        done = done + count < size ? done + count : 0;
+        bag += done ? 0 : group.bags;
+    }
+    if (combine == MBD_COMBINE_SUM && lookup->divisors)
+        divide_bags(lookup);
 }
 
 #define X(format, name)                                                    \

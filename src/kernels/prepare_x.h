@@ -7,6 +7,9 @@
 #include "codec/rounding.h"
 #include "kernels/variants.h"
 
+/* gcc vectorises a short loop well only if it has not unrolled it first. */
+#define ROLLED _Pragma("GCC unroll 4")
+
 typedef struct mbd_x_layout {
     int value_bytes;  /* 1 or 2 */
     bool evens_first; /* a group's even columns come before its odd ones */
@@ -22,8 +25,7 @@ MBD_INLINE int64_t mbd_x_group_bytes(mbd_x_layout layout) {
 MBD_INLINE float mbd_round_group(const float *restrict x, int32_t *restrict codes) {
     const float largest = mbd_bits_float(mbd_largest_magnitude(x, MBD_GROUP));
     const float divisor = largest == 0 ? 1 : largest;
-    _Pragma("GCC unroll 4") for (int i = 0; i < MBD_GROUP; i++) codes[i] =
-        mbd_round_small(x[i] / divisor * 127);
+    ROLLED for (int i = 0; i < MBD_GROUP; i++) codes[i] = mbd_round_small(x[i] / divisor * 127);
     return largest / 127;
 }
 
@@ -36,15 +38,25 @@ MBD_INLINE float mbd_arrange_group(mbd_x_layout layout, const int32_t *restrict 
     const mbd_x_group header = {scale, -layout.zero_level * sum};
     memcpy(group, &header, sizeof header);
     uint8_t *values = group + sizeof header;
-    for (int i = 0; i < MBD_GROUP / 2; i++) {
-        const int32_t low = codes[layout.evens_first ? 2 * i : i];
-        const int32_t high = codes[layout.evens_first ? 2 * i + 1 : MBD_GROUP / 2 + i];
-        if (layout.value_bytes == 2) {
-            mbd_store_u16(values + 2 * i, (uint16_t)low);
-            mbd_store_u16(values + MBD_GROUP + 2 * i, (uint16_t)high);
-        } else {
-            values[i] = (uint8_t)low;
-            values[MBD_GROUP / 2 + i] = (uint8_t)high;
+    /* Narrowed in order first, and then dealt out from whole pairs: both steps vectorise well. */
+    uint8_t narrow[2 * MBD_GROUP];
+    ROLLED for (int i = 0; i < MBD_GROUP; i++) {
+        if (layout.value_bytes == 2)
+            mbd_store_u16(narrow + 2 * i, (uint16_t)codes[i]);
+        else
+            narrow[i] = (uint8_t)codes[i];
+    }
+    if (!layout.evens_first)
+        memcpy(values, narrow, (size_t)(MBD_GROUP * layout.value_bytes));
+    ROLLED for (int i = 0; i < MBD_GROUP / 2; i++) {
+        if (layout.evens_first && layout.value_bytes == 2) {
+            const uint32_t pair = mbd_load_u32(narrow + 4 * i);
+            mbd_store_u16(values + 2 * i, (uint16_t)pair);
+            mbd_store_u16(values + MBD_GROUP + 2 * i, (uint16_t)(pair >> 16));
+        } else if (layout.evens_first) {
+            const uint16_t pair = mbd_load_u16(narrow + 2 * i);
+            values[i] = (uint8_t)pair;
+            values[MBD_GROUP / 2 + i] = (uint8_t)(pair >> 8);
         }
     }
     return scale * (float)sum;

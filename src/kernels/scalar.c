@@ -3,17 +3,24 @@
 
 #include <math.h>
 
-#include "kernels/id_loops.h"
 #include "kernels/prepare_x.h"
 
-int tune[16] = {16, 8, 2, 0};
-
-static float value_at(const mbd_lookup *lookup, int64_t row, int64_t column) {
-    return mbd_load_f32(lookup->rows[row] + (lookup->first_column + column) * sizeof(float));
+/* What id_loops.h needs of an instruction set, with one lane. */
+typedef uint64_t vids;
+MBD_INLINE vids vids_load_i32(const void *at) {
+    return (vids)(int64_t)(int32_t)mbd_load_u32(at);
+}
+MBD_INLINE vids vids_multiply(vids id, uint32_t factor) {
+    return id * factor;
+}
+MBD_INLINE bool vids_any_negative(vids id) {
+    return id >> 63;
 }
 
+#include "kernels/id_loops.h"
+
 static void mbd_gather_f32_scalar(const mbd_lookup *lookup) {
-    for (int64_t row = 0; row < lookup->count; row++) {
+    for (int64_t row = 0; row < lookup->sizes[0]; row++) {
         __builtin_prefetch(lookup->rows[row + MBD_LOOKAHEAD]);
         memcpy(lookup->out + row * lookup->columns,
                lookup->rows[row] + lookup->first_column * sizeof(float),
@@ -28,29 +35,41 @@ MBD_INLINE float larger(float best, float next) {
     return next > best || isnan(next) ? next : best;
 }
 
-MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup) {
+MBD_INLINE void combine_bag(mbd_combine combine, const mbd_lookup *lookup, int64_t bag,
+                            int64_t first_row) {
     const bool sum = combine == MBD_COMBINE_SUM;
     const float nothing = sum ? 0 : -INFINITY;
+    const float scale = lookup->scales ? lookup->scales[bag] : 1;
+    const float divisor = lookup->divisors ? lookup->divisors[bag] : 1;
     for (int64_t first = 0; first < lookup->columns; first += COLUMNS_AT_ONCE) {
         const int64_t columns = mbd_min(COLUMNS_AT_ONCE, lookup->columns - first);
         float results[COLUMNS_AT_ONCE];
         for (int64_t i = 0; i < columns; i++)
             results[i] = nothing;
-        for (int64_t row = 0; row < lookup->count; row++) {
+        for (int64_t row = first_row; row < first_row + lookup->sizes[bag]; row++) {
+            const uint8_t *values =
+                lookup->rows[row] + (lookup->first_column + first) * sizeof(float);
             __builtin_prefetch(lookup->rows[row + MBD_LOOKAHEAD]);
             for (int64_t i = 0; i < columns; i++) {
-                const float term = lookup->weights[row] * value_at(lookup, row, first + i);
+                const float term = lookup->weights[row] * mbd_load_f32(values + i * sizeof(float));
                 results[i] = sum ? results[i] + term : larger(results[i], term);
             }
         }
+        const int64_t at = bag * lookup->columns + first;
         for (int64_t i = 0; i < columns; i++) {
-            const float carry = lookup->carry ? lookup->carry[first + i] : nothing;
-            lookup->out[first + i] = sum ? (carry + lookup->scale * results[i]) / lookup->divisor
-                                         : larger(results[i], carry);
+            const float carry = lookup->carry ? lookup->carry[at + i] : nothing;
+            lookup->out[at + i] =
+                sum ? (carry + scale * results[i]) / divisor : larger(results[i], carry);
         }
     }
 }
 
+MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup) {
+    for (int64_t bag = 0, row = 0; bag < lookup->bags; row += lookup->sizes[bag++])
+        combine_bag(combine, lookup, bag, row);
+}
+
+int tune[16] = {24, 24, 512, 128, 16, 1024};
 static void mbd_sum_f32_scalar(const mbd_lookup *lookup) {
     combine_rows(MBD_COMBINE_SUM, lookup);
 }
@@ -66,8 +85,12 @@ static float dot(const void *row, const float *x, int64_t width) {
     return (float)sum;
 }
 
-static float mbd_dot_f32_scalar(const float *a, const float *b, int64_t width) {
-    return dot(a, b, width);
+static void mbd_gates_scalar(const mbd_gates *gates, float out[MBD_GATES]) {
+    for (int64_t p = 0; p < gates->positions; p++) {
+        const float sum = dot(gates->hidden + p * gates->width,
+                              gates->gate + p * gates->gate_stride, gates->width);
+        out[p] = 1 / ((1 + expf(-(sum + gates->bias))) * gates->heads);
+    }
 }
 
 static void mbd_gemv_exact_f32_scalar(const mbd_float_product *product) {
@@ -142,10 +165,10 @@ static const mbd_lookup_kernels lookup_kernels[MBD_FORMAT_END] = {
 };
 
 #define X(format, name) \
-    [format] = {NULL, NULL, mbd_round_x_scalar, mbd_copy_x_scalar, mbd_gemv_##name##_scalar},
+    [format] = {NULL, mbd_round_x_scalar, mbd_copy_x_scalar, mbd_gemv_##name##_scalar},
 static const mbd_gemv_kernels gemv_kernels[MBD_FORMAT_END] = {
-    [MBD_F32] = {.floats = mbd_gemv_exact_f32_scalar, .dot = mbd_dot_f32_scalar}, CODE_FORMATS(X)};
+    [MBD_F32] = {.floats = mbd_gemv_exact_f32_scalar}, CODE_FORMATS(X)};
 #undef X
 
-const mbd_isa_kernels mbd_scalar_kernels = {"scalar",       0,           1, &mbd_id_kernels_scalar,
-                                            lookup_kernels, gemv_kernels};
+const mbd_isa_kernels mbd_scalar_kernels = {
+    "scalar", 0, 1, &mbd_id_kernels_scalar, mbd_gates_scalar, lookup_kernels, gemv_kernels};

@@ -35,6 +35,7 @@
 
 #define MBD_DECLARE_KERNELS(isa, ...)                                         \
     extern const mbd_id_kernels mbd_id_kernels_##isa;                         \
+    void mbd_gates_##isa(const mbd_gates *gates, float out[MBD_GATES]);       \
     extern const mbd_lookup_kernels mbd_lookup_kernels_##isa[MBD_FORMAT_END]; \
     extern const mbd_gemv_kernels mbd_gemv_kernels_##isa[MBD_FORMAT_END];
 MBD_VECTOR_ISAS(MBD_DECLARE_KERNELS)
@@ -43,6 +44,9 @@ MBD_VECTOR_ISAS(MBD_DECLARE_KERNELS)
 #define MBD_JOIN(name, isa) name##_##isa
 #define MBD_EXPAND_AND_JOIN(name, isa) MBD_JOIN(name, isa)
 #define MBD_FOR_ISA(name) MBD_EXPAND_AND_JOIN(name, MBD_ISA)
+
+/* Keeps a pointer as it is, where gcc would otherwise spend a register on each offset from it. */
+#define POINTER_PIN(pointer) __asm__("" : "+r"(pointer))
 
 /* For loops with a constant bound over arrays that must live in registers. */
 #ifdef __clang__

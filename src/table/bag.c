@@ -1,11 +1,13 @@
 #include "table/stream.h"
 #include "table/wide.h"
 
+enum { BAGS_AT_ONCE = 64 };
+
 typedef struct bag_job {
     mbd_stream_source source;
     const mbd_bag_options *options;
     mbd_result result;
-    int64_t bag_size; /* when there are no offsets */
+    int64_t fixed_size; /* when there are no offsets */
     uint8_t *out;
 } bag_job;
 
@@ -17,7 +19,7 @@ static bool has_offsets(const mbd_bag_options *options) {
 MBD_INLINE int64_t bag_start(const bag_job *job, int64_t bag) {
     const mbd_ids offsets = job->options->offsets;
     if (!has_offsets(job->options))
-        return bag * job->bag_size;
+        return bag * job->fixed_size;
     return bag < offsets.count ? mbd_id_at(offsets, bag) : job->source.ids.count;
 }
 
@@ -42,34 +44,59 @@ static int64_t count_padding(mbd_ids ids, int64_t padding_id) {
     return count;
 }
 
+/* The rows in a bag, without its padding. */
+MBD_INLINE int64_t bag_size(const bag_job *job, int64_t bag) {
+    const int64_t start = bag_start(job, bag);
+    const int64_t count = bag_start(job, bag + 1) - start;
+    if (!job->source.has_padding)
+        return count;
+    return count -
+           count_padding(mbd_ids_part(job->source.ids, start, count), job->source.padding_id);
+}
+
+static mbd_status reduce_wide_bags(mbd_stream *stream, const bag_job *job, int64_t first,
+                                   int64_t end, mbd_error *error) {
+    const int64_t out_bytes = job->result.width * mbd_value_bytes(job->result.format);
+    for (int64_t bag = first; bag < end; bag++) {
+        const int64_t count = bag_size(job, bag);
+        if (count == 0)
+            memset(job->out + bag * out_bytes, 0, (size_t)out_bytes);
+        else
+            MBD_TRY(mbd_wide_bag(stream, job->options->mode, bag, count, job->result.format,
+                                 job->out + bag * out_bytes, error));
+    }
+    return MBD_OK;
+}
+
+/* Kernels take many short bags at a time, since a call costs as much as several rows. */
 static mbd_status reduce_bags(mbd_stream *stream, const bag_job *job, int64_t first, int64_t end,
                               mbd_error *error) {
     const mbd_bag_mode mode = job->options->mode;
     const int64_t width = job->result.width;
-    const int64_t out_bytes = width * mbd_value_bytes(job->result.format);
-    int64_t start = bag_start(job, first);
-    for (int64_t bag = first; bag < end; bag++) {
-        const int64_t next = bag_start(job, bag + 1);
-        int64_t count = next - start;
-        if (job->source.has_padding)
-            count -=
-                count_padding(mbd_ids_part(job->source.ids, start, count), job->source.padding_id);
-        start = next;
-        void *out = job->out + bag * out_bytes;
-        if (count == 0) {
-            memset(out, 0, (size_t)out_bytes);
-        } else if (job->result.format != MBD_F32) {
-            MBD_TRY(mbd_wide_bag(stream, mode, bag, count, job->result.format, out, error));
-        } else {
-            const mbd_lookup lookup = {.width = width,
-                                       .columns = width,
-                                       .scale = 1,
-                                       .divisor = mode == MBD_BAG_MEAN ? (float)count : 1,
-                                       .out = out};
-            MBD_TRY(mbd_stream_combine(stream,
-                                       mode == MBD_BAG_MAX ? MBD_COMBINE_MAX : MBD_COMBINE_SUM,
-                                       count, lookup, error));
+    int32_t sizes[BAGS_AT_ONCE];
+    float divisors[BAGS_AT_ONCE];
+    mbd_lookup lookup = {.sizes = sizes,
+                         .width = width,
+                         .columns = width,
+                         .divisors = mode == MBD_BAG_MEAN ? divisors : NULL};
+    for (int64_t bag = first; bag < end; bag += lookup.bags) {
+        int64_t count = 0;
+        int64_t bags = 0;
+        for (; bags < mbd_min(BAGS_AT_ONCE, end - bag); bags++) {
+            const int64_t size = bag_size(job, bag + bags);
+            if (bags > 0 && count + size > stream->longest_run)
+                break;
+            count += size;
+            sizes[bags] = (int32_t)size;
+            divisors[bags] = (float)mbd_max(size, 1);
         }
+        lookup.bags = bags;
+        lookup.out = (float *)job->out + bag * width;
+        MBD_TRY(mbd_stream_combine(stream, mode == MBD_BAG_MAX ? MBD_COMBINE_MAX : MBD_COMBINE_SUM,
+                                   count, &lookup, error));
+        for (int64_t i = 0; mode == MBD_BAG_MAX && count <= stream->longest_run && i < bags; i++)
+            if (sizes[i] == 0)
+                memset(lookup.out + i * width, 0, (size_t)width * sizeof(float));
     }
     return MBD_OK;
 }
@@ -86,7 +113,7 @@ static mbd_status run_bags(const void *context, int64_t first_item, int64_t end_
                         bag_start(job, first), bag_start(job, end),
                         wide ? mbd_wide_needs(job->source.table) : (mbd_reader_needs){0}, error);
     if (status == MBD_OK)
-        status = reduce_bags(&stream, job, first, end, error);
+        status = (wide ? reduce_wide_bags : reduce_bags)(&stream, job, first, end, error);
     mbd_stream_close(&stream);
     return status;
 }
@@ -173,7 +200,7 @@ mbd_status mbd_bag(const mbd_table *table, mbd_ids ids, const mbd_bag_options *g
         MBD_TRY(mbd_check_ids("the offsets", options.offsets, output, error));
         MBD_TRY(check_offset_values(options.offsets, ids.count, error));
     } else if (job.result.count) {
-        job.bag_size = ids.count / job.result.count;
+        job.fixed_size = ids.count / job.result.count;
     }
     const int64_t ids_in_use = bag_start(&job, job.result.count);
     if (table->info.width == 0)

@@ -1,9 +1,9 @@
 /* The fused Engram kernel: the gate becomes the scale of a sum whose carry is the hidden row, so no
  * row and no mean is ever stored. */
-#include <math.h>
 
 #include "table/stream.h"
 
+extern int tune[16];
 typedef struct gated_job {
     mbd_stream_source source;
     int64_t heads;
@@ -18,20 +18,31 @@ static mbd_status gate_positions(mbd_stream *stream, const gated_job *job, int64
                                  int64_t end, mbd_error *error) {
     const mbd_table *table = job->source.table;
     const int64_t width = table->info.width;
-    /* The first rows are on their way while the first gate is worked out. */
+    /* Few enough positions that their hidden rows are still in the nearest cache for the sum. */
+    int64_t step = MBD_GATES;
+    while (step > 1 && (step * width > tune[5] || step * job->heads > stream->longest_run))
+        step /= 2;
+    int32_t sizes[MBD_GATES];
+    float gates[MBD_GATES];
+    for (int i = 0; i < MBD_GATES; i++)
+        sizes[i] = (int32_t)job->heads;
+    /* The first rows are on their way while the first gates are worked out. */
     MBD_TRY(mbd_stream_fill(stream, 1, error));
-    for (int64_t position = first; position < end; position++) {
+    for (int64_t position = first; position < end; position += step) {
+        const int64_t count = mbd_min(step, end - position);
         const float *hidden = job->hidden + position * width;
-        const float dot = table->float_isa->gemv[MBD_F32].dot(
-            hidden, job->gate + position * job->gate_stride, width);
-        const mbd_lookup lookup = {.width = width,
-                                   .columns = width,
-                                   .carry = hidden,
-                                   .scale =
-                                       1 / ((1 + expf(-(dot + job->bias))) * (float)job->heads),
-                                   .divisor = 1,
-                                   .out = job->out + position * width};
-        MBD_TRY(mbd_stream_combine(stream, MBD_COMBINE_SUM, job->heads, lookup, error));
+        table->float_isa->gates(&(mbd_gates){hidden, job->gate + position * job->gate_stride,
+                                             job->gate_stride, width, count, job->bias,
+                                             (float)job->heads},
+                                gates);
+        mbd_lookup lookup = {.sizes = sizes,
+                             .bags = count,
+                             .width = width,
+                             .columns = width,
+                             .carry = hidden,
+                             .scales = gates,
+                             .out = job->out + position * width};
+        MBD_TRY(mbd_stream_combine(stream, MBD_COMBINE_SUM, count * job->heads, &lookup, error));
     }
     return MBD_OK;
 }

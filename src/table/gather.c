@@ -60,7 +60,7 @@ static gather_kernel find_kernel(const mbd_table *table, mbd_format format) {
 static mbd_status gather_from(mbd_stream *stream, const gather_job *job, gather_kernel kernel,
                               int64_t first, int64_t end, mbd_error *error) {
     /* A reader prefetches a row at a time, and a kernel a short run at a time. */
-    const int64_t step = kernel.run ? 64 : 1;
+    const int64_t step = kernel.run ? 192 : 1;
     for (int64_t at = first; at < end; at += step) {
         const int64_t count = mbd_min(step, end - at);
         uint8_t *out = job->out + at * job->out_row_bytes;
@@ -68,7 +68,8 @@ static mbd_status gather_from(mbd_stream *stream, const gather_job *job, gather_
         MBD_TRY(mbd_stream_take(stream, count, &run, error));
         if (kernel.run)
             kernel.run(&(mbd_lookup){.rows = run.rows,
-                                     .count = count,
+                                     .sizes = (int32_t[]){(int32_t)count},
+                                     .bags = 1,
                                      .width = kernel.width,
                                      .columns = kernel.width,
                                      .out = (void *)out});

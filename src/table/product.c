@@ -192,13 +192,12 @@ static mbd_status sum_columns(mbd_stream *stream, const mbd_product *product, in
             for (int64_t i = 0; i < count; i++)
                 weights[i] = run.weights[i] * ((const float *)product->x)[v * info->rows + row + i];
             const mbd_lookup lookup = {.rows = run.rows,
-                                       .count = count,
+                                       .sizes = (int32_t[]){(int32_t)count},
+                                       .bags = 1,
                                        .width = info->width,
                                        .first_column = first,
                                        .columns = end - first,
-                                       .weights = weights,
-                                       .scale = 1,
-                                       .divisor = 1};
+                                       .weights = weights};
             add_run(stream, product, lookup, row == 0,
                     (float *)product->out + v * info->width + first);
         }

@@ -83,18 +83,10 @@ static void move_to_front(mbd_stream *stream) {
     stream->tail = (int64_t)waiting;
 }
 
-static mbd_status find_rows(mbd_stream *stream, int64_t count, mbd_error *error) {
+__attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_t first,
+                                                      int64_t count, mbd_error *error) {
     const mbd_stream_source source = *stream->source;
     const mbd_table *table = source.table;
-    const int64_t first = stream->next_id;
-    stream->next_id += count;
-    if (stream->simple) {
-        if (!table->isa->ids->locate(mbd_ids_part(source.ids, first, count), table->pieces[0].rows,
-                                     stream->rows + stream->tail))
-            return mbd_report_bad_id(stream->source, first, first + count, error);
-        stream->tail += count;
-        return MBD_OK;
-    }
     if (table->info.rows == 0)
         return mbd_check_id_values(&source, first, first + count, error);
     int64_t tail = stream->tail;
@@ -118,6 +110,15 @@ static mbd_status find_rows(mbd_stream *stream, int64_t count, mbd_error *error)
     return MBD_OK;
 }
 
+static mbd_status locate_rows(mbd_stream *stream, int64_t first, int64_t count, mbd_error *error) {
+    const mbd_table *table = stream->source->table;
+    if (!table->isa->ids->locate(mbd_ids_part(stream->source->ids, first, count),
+                                 table->pieces[0].rows, stream->rows + stream->tail))
+        return mbd_report_bad_id(stream->source, first, first + count, error);
+    stream->tail += count;
+    return MBD_OK;
+}
+
 MBD_INLINE void prefetch_row(const uint8_t *row, int64_t row_bytes) {
     for (int64_t at = 0; at < mbd_min(row_bytes, 4 * MBD_CACHE_LINE); at += MBD_CACHE_LINE)
         __builtin_prefetch(row + at);
@@ -131,7 +132,8 @@ mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) 
             mbd_min(mbd_round_up(missing, LEAST_FILL), stream->end_id - stream->next_id);
         if (stream->tail + more > MBD_STREAM_ROOM)
             move_to_front(stream);
-        MBD_TRY(find_rows(stream, more, error));
+        MBD_TRY((stream->simple ? locate_rows : find_rows)(stream, stream->next_id, more, error));
+        stream->next_id += more;
     }
     if (stream->next_id == stream->end_id) {
         const uint8_t *last = stream->tail ? stream->rows[stream->tail - 1] : NULL;
@@ -175,4 +177,17 @@ void mbd_stream_prepare(mbd_stream *stream, int64_t count, mbd_run *run) {
     }
     if (stream->decodes)
         run->rows = stream->decoded;
+}
+
+mbd_status mbd_stream_combine_long(mbd_stream *stream, mbd_combine combine, int64_t count,
+                                   const mbd_lookup *lookup, mbd_error *error) {
+    int32_t size = 0;
+    mbd_lookup part = *lookup;
+    part.sizes = &size;
+    for (; count > 0; count -= size, part.carry = part.out) {
+        size = (int32_t)mbd_min(count, stream->longest_run);
+        part.divisors = size == count ? lookup->divisors : NULL;
+        MBD_TRY(mbd_stream_combine(stream, combine, size, &part, error));
+    }
+    return MBD_OK;
 }

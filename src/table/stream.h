@@ -86,20 +86,21 @@ MBD_INLINE mbd_status mbd_stream_take(mbd_stream *stream, int64_t count, mbd_run
     return MBD_OK;
 }
 
-/* Sums, or takes the maximum of, the next `count` rows, at least one. `lookup` gives the columns,
- * the first carry, the scale, the divisor and the output. */
+/* For mbd_stream_combine. */
+mbd_status mbd_stream_combine_long(mbd_stream *stream, mbd_combine combine, int64_t count,
+                                   const mbd_lookup *lookup, mbd_error *error);
+
+/* Runs a kernel on the next `count` rows. `lookup` has all but its rows and weights. Only a single
+ * bag may have more than longest_run rows, and then its size is not read. */
 MBD_INLINE mbd_status mbd_stream_combine(mbd_stream *stream, mbd_combine combine, int64_t count,
-                                         mbd_lookup lookup, mbd_error *error) {
-    const float divisor = lookup.divisor;
-    for (; count > 0; count -= lookup.count, lookup.carry = lookup.out) {
-        mbd_run run;
-        lookup.count = mbd_min(count, stream->longest_run);
-        MBD_TRY(mbd_stream_take(stream, lookup.count, &run, error));
-        lookup.rows = run.rows;
-        lookup.weights = run.weights;
-        lookup.divisor = lookup.count == count ? divisor : 1;
-        stream->kernels->combine[combine](&lookup);
-    }
+                                         mbd_lookup *lookup, mbd_error *error) {
+    if (count > stream->longest_run)
+        return mbd_stream_combine_long(stream, combine, count, lookup, error);
+    mbd_run run;
+    MBD_TRY(mbd_stream_take(stream, count, &run, error));
+    lookup->rows = run.rows;
+    lookup->weights = run.weights;
+    stream->kernels->combine[combine](lookup);
     return MBD_OK;
 }
 

@@ -8,11 +8,7 @@
 
 #define MBD_ISA avx2
 
-enum {
-    LANES = 8,
-    /* Half of the registers can hold running sums while the rest decode. */
-    ACCUMULATORS = 8,
-};
+enum { LANES = 8 };
 
 typedef __m256 vfloat;
 typedef __m256i vint;
@@ -24,6 +20,12 @@ typedef __m256i vint;
 
 MBD_INLINE vfloat vf_all(float value) {
     return _mm256_set1_ps(value);
+}
+/* Pinned, or gcc multiplies two such values as scalars and then has to spread the product. */
+MBD_INLINE vfloat vf_load_all(const void *at) {
+    vfloat v = vf_all(mbd_load_f32(at));
+    VECTOR_PIN(v);
+    return v;
 }
 MBD_INLINE vfloat vf_load(const void *at) {
     return _mm256_loadu_ps(at);
@@ -49,6 +51,11 @@ MBD_INLINE vfloat vf_fma(vfloat a, vfloat b, vfloat c) {
 /* NaN if either is. The instruction gives its second operand then, so only the first needs help. */
 MBD_INLINE vfloat vf_max(vfloat best, vfloat next) {
     return _mm256_or_ps(_mm256_max_ps(next, best), _mm256_cmp_ps(next, next, _CMP_UNORD_Q));
+}
+
+/* NaN stays NaN. */
+MBD_INLINE vfloat vf_clamp(vfloat v, float least, float most) {
+    return _mm256_min_ps(vf_all(most), _mm256_max_ps(vf_all(least), v));
 }
 
 /* Zeroes all but the last `count` lanes. */
@@ -91,11 +98,23 @@ MBD_INLINE vfloat vf_all_f16(const void *at) {
     return _mm256_cvtph_ps(_mm_set1_epi16((short)mbd_load_u16(at)));
 }
 
-/* Two neighbouring f16 values, each in every lane. */
-MBD_INLINE void vf_all_f16_pair(const void *at, vfloat *first, vfloat *second) {
-    const vfloat both = _mm256_cvtph_ps(_mm_set1_epi32((int)mbd_load_u32(at)));
-    *first = _mm256_moveldup_ps(both);
-    *second = _mm256_movehdup_ps(both);
+/* Two neighbouring f16 values, repeated across the lanes. */
+MBD_INLINE vfloat vf_load_f16_pairs(const void *at) {
+    return _mm256_cvtph_ps(_mm_castps_si128(_mm256_castps256_ps128(vf_load_all(at))));
+}
+
+/* The first, or the second, of such a pair in every lane. */
+MBD_INLINE vfloat vf_first_of_pairs(vfloat pairs) {
+    return _mm256_moveldup_ps(pairs);
+}
+MBD_INLINE vfloat vf_second_of_pairs(vfloat pairs) {
+    return _mm256_movehdup_ps(pairs);
+}
+
+MBD_INLINE vfloat vf_load_f32_pairs(const void *at) {
+    vfloat pairs = _mm256_castpd_ps(_mm256_set1_pd(mbd_load_f64(at)));
+    VECTOR_PIN(pairs);
+    return pairs;
 }
 
 MBD_INLINE vfloat vf_load_bf16(const void *at) {
@@ -139,6 +158,9 @@ MBD_INLINE vint vi_and(vint a, vint b) {
 MBD_INLINE vint vi_xor(vint a, vint b) {
     return _mm256_xor_si256(a, b);
 }
+MBD_INLINE vint vi_shift_left(vint v, int bits) {
+    return _mm256_slli_epi32(v, bits);
+}
 MBD_INLINE vint vi_shift_right(vint v, int bits) {
     return _mm256_srli_epi32(v, bits);
 }
@@ -160,23 +182,64 @@ MBD_INLINE vint vi_load_i4(const void *at) {
     return _mm256_srai_epi32(_mm256_sllv_epi32(vi_load_all(at), up), 28);
 }
 
+/* Ids, as 64-bit lanes that C's own operators work on */
+
+typedef uint64_t vids __attribute__((vector_size(32)));
+
+MBD_INLINE vids vids_load_i32(const void *at) {
+    return (vids)_mm256_cvtepi32_epi64(load_16_bytes(at));
+}
+
+/* For lanes and a factor that are below 2^32. */
+MBD_INLINE vids vids_multiply(vids v, uint32_t factor) {
+    return (vids)_mm256_mul_epu32((vint)v, _mm256_set1_epi64x(factor));
+}
+
+MBD_INLINE bool vids_any_negative(vids v) {
+    return _mm256_movemask_pd((__m256d)v) != 0;
+}
+
+/* Transposes the 4 x 4 words in each half of four vectors. */
+MBD_INLINE void transpose_halves(vint words[4]) {
+    const vint low01 = _mm256_unpacklo_epi32(words[0], words[1]);
+    const vint low23 = _mm256_unpacklo_epi32(words[2], words[3]);
+    const vint high01 = _mm256_unpackhi_epi32(words[0], words[1]);
+    const vint high23 = _mm256_unpackhi_epi32(words[2], words[3]);
+    words[0] = _mm256_unpacklo_epi64(low01, low23);
+    words[1] = _mm256_unpackhi_epi64(low01, low23);
+    words[2] = _mm256_unpacklo_epi64(high01, high23);
+    words[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+/* Nibble k of each word, times 16^k because it is not shifted down. The top one has to be. */
+MBD_INLINE vfloat vf_nibble_in_place(vint words, int k) {
+    return vf_from_int(k == 7 ? vi_shift_right(words, 28) : vi_and(words, vi_all(15 << 4 * k)));
+}
+
+/* Turns sums of vf_nibble_in_place for each k into sums of the nibbles in memory order. */
+MBD_INLINE void vf_order_nibble_sums(vfloat sums[8]) {
+    for (int k = 1; k < 7; k++)
+        sums[k] = vf_multiply(sums[k], vf_all(1.0F / (float)(1 << 4 * k)));
+    vint words[2][4];
+    for (int k = 0; k < 8; k++)
+        words[k / 4][k % 4] = vf_bits(sums[k]);
+    transpose_halves(words[0]);
+    transpose_halves(words[1]);
+    for (int k = 0; k < 4; k++) {
+        sums[k] = vf_from_bits(_mm256_permute2x128_si256(words[0][k], words[1][k], 0x20));
+        sums[k + 4] = vf_from_bits(_mm256_permute2x128_si256(words[0][k], words[1][k], 0x31));
+    }
+}
+
 /* One lane from each of LANES rows */
 
 /* Lane r of words[k] is the k-th four bytes at rows[r] + offset. */
 MBD_INLINE void vi_load_transposed(const uint8_t *const rows[LANES], int64_t offset,
                                    vint words[4]) {
-    vint pairs[4];
     for (int r = 0; r < 4; r++)
-        pairs[r] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(rows[r] + offset)),
+        words[r] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_16_bytes(rows[r] + offset)),
                                            load_16_bytes(rows[r + 4] + offset), 1);
-    const vint low01 = _mm256_unpacklo_epi32(pairs[0], pairs[1]);
-    const vint low23 = _mm256_unpacklo_epi32(pairs[2], pairs[3]);
-    const vint high01 = _mm256_unpackhi_epi32(pairs[0], pairs[1]);
-    const vint high23 = _mm256_unpackhi_epi32(pairs[2], pairs[3]);
-    words[0] = _mm256_unpacklo_epi64(low01, low23);
-    words[1] = _mm256_unpackhi_epi64(low01, low23);
-    words[2] = _mm256_unpacklo_epi64(high01, high23);
-    words[3] = _mm256_unpackhi_epi64(high01, high23);
+    transpose_halves(words);
 }
 
 /* The integer units have little else to do, so they collect the halves. */
