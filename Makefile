@@ -4,12 +4,13 @@
 #   make run      install what is missing, build, and time the main job on a generated model
 #   make test     install what is missing, build, and run every test, also under sanitizers
 #   make lint     install what is missing, and run the formatters, analysers and strict builds
-#   make bench    run every benchmark
+#   make bench    install the peers, and run every benchmark; docs/peers.md has ARGS and PEERS
 #   make package  install what is missing, and put a wheel, an sdist, a tarball and a .deb in dist/
 #   make clean    remove everything that these made
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+PEERS ?= build/peers
 export PYTHON JOBS
 
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1) -j $(JOBS)
@@ -39,7 +40,7 @@ test: needs-test .venv/tools-installed
 	$(call build,test)
 	ctest --preset test -j $(JOBS)
 	MEMBOUND=build/membound $(pytest) tests/command tests/tools
-	PYTHONPATH=build/python $(pytest) tests/python
+	PYTHONPATH=build/python $(pytest) tests/python tests/peers
 	packaging/build
 	$(pytest) tests/packaging
 	$(call build,sanitize)
@@ -52,8 +53,17 @@ lint: needs-lint .venv/tools-installed
 	$(call build,clang)
 	tools/lint
 
-bench: needs-build all
-	build/membound bench all
+bench: needs-test $(filter build/peers/installed,$(PEERS)/installed)
+	cmake --preset release -B build/bench --log-level=WARNING -DMEMBOUND_PYTHON=ON \
+	  -DPython_EXECUTABLE="$$(cd $(PEERS) && pwd)/bin/python" >/dev/null
+	cmake --build build/bench -j $(JOBS)
+	$(if $(ARGS),,build/bench/membound bench all)
+	$(PEERS)/bin/python -m bench.peers \
+	  $(or $(ARGS),--json build/bench/peers.json --chart build/bench/peers.svg)
+
+build/peers/installed: bench/peers/install bench/peers/requirements.txt
+	bench/peers/install $(@D)
+	@touch $@
 
 package: needs-package all .venv/packagers-installed
 	packaging/build

@@ -1,0 +1,1 @@
+"""Times membound beside its peers. docs/peers.md describes the method."""

@@ -1,0 +1,118 @@
+"""The project's targets, and whether a run meets them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .cases import Case
+from .results import OURS, Result
+
+BY_RATIO, BY_LIMIT, MISSED = "met", "met by the limit", "missed"
+SHARE_THAT_MEETS = 0.9
+CALL_SECONDS = 1e-6
+PERPLEXITY_CHANGE = 0.01
+
+
+@dataclass
+class Verdict:
+    outcome: str
+    margin: float  # the figure over the one that is wanted
+    figure: str
+    result: Result
+
+
+@dataclass
+class Target:
+    work: str
+    goal: str
+    covers: Callable[[Case], bool]
+    judge: Callable[[Result], Verdict | None]  # None where the peer did not run
+
+    def verdicts(self, results: list[Result]) -> list[Verdict]:
+        """Worst first."""
+        judged = (self.judge(result) for result in results if self.covers(result.case))
+        return sorted(filter(None, judged), key=lambda verdict: verdict.margin)
+
+
+def faster(work: str, factor: float, peer: str, covers: Callable[[Case], bool]) -> Target:
+    """Against the fastest of the peer's variants, unless reading alone is hardly faster."""
+
+    def judge(result: Result) -> Verdict | None:
+        if not (match := result.worst(peer)):
+            return None
+        share = result.share_of_limit(match.ours)
+        near_limit = share is not None and share >= SHARE_THAT_MEETS
+        outcome = BY_RATIO if match.ratio >= factor else BY_LIMIT if near_limit else MISSED
+        figure = f"{match.ratio:.2f}x" + ("" if share is None else f", {share:.0%} of the limit")
+        return Verdict(outcome, match.ratio / factor, figure, result)
+
+    return Target(work, f"{factor:g}x {peer}", covers, judge)
+
+
+def judge_call(result: Result) -> Verdict | None:
+    if not (ours := result.ours("arrays")):
+        return None
+    outcome = BY_RATIO if ours.seconds < CALL_SECONDS else MISSED
+    return Verdict(outcome, CALL_SECONDS / ours.seconds, f"{ours.seconds * 1e6:.2f} us", result)
+
+
+def judge_perplexity(result: Result) -> Verdict | None:
+    for ours in result.of(OURS):
+        outcome = BY_RATIO if ours.error <= PERPLEXITY_CHANGE else MISSED
+        return Verdict(outcome, PERPLEXITY_CHANGE - ours.error, f"{ours.error:.2%}", result)
+    return None
+
+
+def is_plain(case: Case, operation: str, format: str) -> bool:
+    return (case.operation, case.format, case.variant) == (operation, format, "") and case.rows != 1
+
+
+def q4_product(case: Case) -> bool:
+    return is_plain(case, "gemv", "q4_0") and case.batch <= 8
+
+
+def q8_product(case: Case) -> bool:
+    return is_plain(case, "gemv", "q8_0") and case.batch == 1
+
+
+def u4_bag(case: Case) -> bool:
+    return case.operation == "bag" and case.format == "rowwise_u4"
+
+
+def other_bag(case: Case) -> bool:
+    formats = ("f64", "f32", "f16", "bf16", "rowwise_u8")  # that PyTorch has a bag for
+    return case.operation == "bag" and case.format in formats and case.variant != "command"
+
+
+def gated_mean(least: int, most: int) -> Callable[[Case], bool]:
+    return lambda case: (
+        case.operation == "gated_mean" and (not case.variant and least <= case.batch <= most)
+    )
+
+
+def single_values(case: Case) -> bool:
+    return is_plain(case, "gather", "f32") and case.width == 1
+
+
+def q8_decoding(case: Case) -> bool:
+    return is_plain(case, "decode", "q8_0")
+
+
+TARGETS = (
+    faster("q4_0 GEMV, 1 to 8 vectors", 2, "ggml", q4_product),
+    faster("q4_0 GEMV, 1 to 8 vectors", 1.6, "ik_llama.cpp", q4_product),
+    faster("q8_0 GEMV, one vector", 1.75, "ggml", q8_product),
+    faster("q8_0 GEMV, one vector, cold", 1.35, "ik_llama.cpp", lambda c: q8_product(c) and c.cold),
+    faster("rowwise_u4 bag in cache", 2, "PyTorch", lambda c: u4_bag(c) and not c.cold),
+    faster("rowwise_u4 bag from DRAM", 1.3, "PyTorch", lambda c: u4_bag(c) and c.cold),
+    faster("other bags", 1, "PyTorch", other_bag),
+    faster("gated mean, up to batch 4", 5, "PyTorch", gated_mean(1, 4)),
+    faster("gated mean, up to batch 64", 2, "PyTorch", gated_mean(5, 64)),
+    faster("gated mean, batch 4096", 1.25, "PyTorch", gated_mean(4096, 4096)),
+    faster("gather from a small table", 1.9, "NumPy", lambda c: single_values(c) and not c.cold),
+    faster("gather from 1 GiB", 1.25, "NumPy", lambda c: single_values(c) and c.cold),
+    Target(
+        "Python call on one row", "under 1 us", lambda c: c.rows == 1 and c.width <= 64, judge_call
+    ),
+    faster("GPT-2 decoding, q8_0", 2, "PyTorch", q8_decoding),
+    Target("GPT-2 perplexity, q8_0", "within 1%", q8_decoding, judge_perplexity),
+)

@@ -1,0 +1,17 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT))
+
+
+@pytest.fixture(scope="session")
+def harness():
+    """With whichever peers are installed, on the build that holds $MEMBOUND."""
+    from bench.peers.harness import Harness
+
+    build = Path(os.environ.get("MEMBOUND", ROOT / "build" / "membound")).resolve().parent
+    return Harness(build, None, Path(sys.prefix, "ik/lib/libggml.so"), rounds=2)
