@@ -75,7 +75,8 @@ typedef struct mbd_save_options {
     { .size = sizeof(mbd_save_options) }
 
 /* Writes a table, with its format, width and scale, in the container that the path's ending names.
- * A path that is one of the files of the model that the table came from is refused. */
+ * A path that is one of the files of the model that the table came from is refused. To know them, a
+ * converted or packed copy keeps those files mapped. */
 MBD_API mbd_status mbd_table_save(const mbd_table *table, const char *path,
                                   const mbd_save_options *options, mbd_error *error);
 

@@ -209,6 +209,7 @@ def open(
     format: _Format | None = None,
     width: SupportsIndex | None = None,
     scale: str | None = None,
+    *,
     scale_block: Sequence[int] | None = None,
 ) -> Table: ...
 def tensors(path: StrOrBytesPath) -> dict[str, TensorInfo]: ...

@@ -130,14 +130,15 @@ static PyObject *guard_mapped_files(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef functions[] = {
-    FAST_METHOD("open", open_table,
-                "open(path, tensor=None, format=None, width=None, scale=None, scale_block=None)\n"
-                "--\n\n"
-                "Open a tensor as a Table, in place: only headers are read.\n\n"
-                "path is a .safetensors, .gguf or .npy file, a shard index or a model folder.\n"
-                "tensor is a name, or the common prefix of numbered pieces, and may be left out\n"
-                "when there is only one. A scale stored beside the tensor is applied; scale names\n"
-                "another, or with '' none. The other arguments are those of Table."),
+    FAST_METHOD(
+        "open", open_table,
+        "open(path, tensor=None, format=None, width=None, scale=None, *, scale_block=None)\n"
+        "--\n\n"
+        "Open a tensor as a Table, in place: only headers are read.\n\n"
+        "path is a .safetensors, .gguf or .npy file, a shard index or a model folder.\n"
+        "tensor is a name, or the common prefix of numbered pieces, and may be left out\n"
+        "when there is only one. A scale stored beside the tensor is applied; scale names\n"
+        "another, or with '' none. The other arguments are those of Table."),
     FAST_METHOD("tensors", list_tensors,
                 "tensors(path)\n--\n\nA dict of the tensors in a model: a TensorInfo by name."),
     FAST_METHOD("metadata", list_metadata,

@@ -16,6 +16,13 @@ MBD_INLINE uint8_t mbd_level_flip(mbd_format format) {
     return format == MBD_Q4_0 ? 0 : (uint8_t)mbd_zero_level(format);
 }
 
+/* Bit i of a byte as byte i of a word. The multiplication copies the byte eight times, and the mask
+ * keeps bit i of copy i. */
+MBD_INLINE uint64_t mbd_spread_bits(uint8_t byte) {
+    const uint64_t bits = (byte * 0x0101010101010101U) & 0x8040201008040201U;
+    return (bits + 0x7f7f7f7f7f7f7f7fU) >> 7 & 0x0101010101010101U;
+}
+
 /* ggml's nibble order: the low halves of 16 bytes, then their high halves. */
 MBD_INLINE void mbd_split_nibbles(const uint8_t *bytes, uint8_t levels[MBD_GROUP]) {
     for (int i = 0; i < 16; i++) {
@@ -37,13 +44,9 @@ MBD_INLINE void mbd_read_levels(mbd_format format, const uint8_t *group, int cou
     } else if (format == MBD_BITPLANE_I4 || format == MBD_BITPLANE_U4) {
         for (int byte = 0; byte < 4; byte++) {
             uint64_t eight = 0;
-            /* The multiplication copies a byte eight times, and the mask keeps bit i of copy i. */
-            for (int plane = 0; plane < 4; plane++) {
-                const uint64_t bits =
-                    (group[4 * plane + byte] * 0x0101010101010101U) & 0x8040201008040201U;
-                eight |= ((bits + 0x7f7f7f7f7f7f7f7fU) >> 7 & 0x0101010101010101U) << plane;
-            }
-            mbd_store_u64(levels + 8 * byte, eight);
+            for (int plane = 0; plane < 4; plane++)
+ eight |= mbd_spread_bits(group[4 * plane + byte]) << plane;
+mbd_store_u64(levels + 8 * byte, eight);
         }
     } else if (mbd_codes_of(format).bits == 4) {
         for (int i = 0; i < (count + 1) / 2; i++) {

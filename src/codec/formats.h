@@ -124,7 +124,8 @@ MBD_INLINE bool mbd_has_group_scales(mbd_format format) {
 
 /* The range of the codes. For u64 it stops at INT64_MAX. */
 MBD_INLINE int64_t mbd_code_max(mbd_codes codes) {
-    return codes.bits == 64 ? INT64_MAX : (INT64_C(1) << (codes.bits - codes.is_signed)) - 1;
+    const int bits = codes.bits - codes.is_signed;
+return bits > 0 && bits < 63 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
 }
 
 MBD_INLINE int64_t mbd_code_min(mbd_codes codes) {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/arith.h"
 #include "files/folder.h"
 #include "files/gguf.h"
 #include "files/json.h"
@@ -191,22 +192,40 @@ static bool names_shard(json_t *weight_map, const char *shard) {
     return false;
 }
 
+/* With no index to say what the other numbered parts hold, their own headers do. */
+static mbd_status note_other_parts(mbd_model *model, const mbd_part *part, mbd_error *error) {
+    const size_t own_tensors = model->tensor_count;
+    const size_t own_keys = model->metadata_count;
+    for (int number = 1; number <= mbd_min(part->count, MBD_MAX_SHARDS); number++) {
+        const char *path = mbd_part_path(&model->arena, part, number);
+        mbd_identity identity;
+        if (number != part->number && (!path || mbd_identify(path, &identity)))
+            MBD_TRY(add_shard(model, path, error));
+    }
+    for (size_t i = own_tensors; i < model->tensor_count; i++)
+        model->tensors[i].data = NULL;
+    model->metadata_count = own_keys;
+    return MBD_OK;
+}
+
 /* A shard that is opened by itself still learns from its index what the others hold, so that a
  * scale or a piece that lies in one of them is missed aloud. */
 static mbd_status note_other_shards(mbd_model *model, const char *path, mbd_error *error) {
     mbd_part part;
+    const bool is_numbered = mbd_part_parse(path, &part);
     const char *index =
-        mbd_part_parse(path, &part)
-            ? mbd_arena_format(&model->arena, "%.*s" MBD_INDEX_ENDING, part.stem, path)
-            : mbd_path_beside(&model->arena, path, MBD_USUAL_INDEX);
+        is_numbered ? mbd_arena_format(&model->arena, "%.*s" MBD_INDEX_ENDING, part.stem, path)
+                    : mbd_path_beside(&model->arena, path, MBD_USUAL_INDEX);
     if (!index)
         return MBD_FAIL_HEADER_MEMORY(error);
     json_t *object = read_optional_json(model, index);
     json_t *weight_map = json_object_get(object, "weight_map");
     json_t *shards = json_object();
-    const mbd_status status = names_shard(weight_map, mbd_file_name(path))
-                                  ? add_absent_tensors(model, index, weight_map, shards, error)
-                                  : MBD_OK;
+    mbd_status status = MBD_OK;
+    if (names_shard(weight_map, mbd_file_name(path)))
+        status = add_absent_tensors(model, index, weight_map, shards, error);
+    else if (is_numbered)
+        status = note_other_parts(model, &part, error);
     json_decref(shards);
     json_decref(object);
     return status;

@@ -26,6 +26,13 @@ static const endings module = {
                           "weight_global_scale", NULL},
 };
 
+/* What stands in place of optimum-quanto's "_data", and of the "_data._data" that holds packed
+ * codes. */
+static const endings quanto = {(const char *const[]){"_scale", NULL},
+                               (const char *const[]){"_shift", NULL}};
+static const endings quanto_packed = {(const char *const[]){NULL},
+                                      (const char *const[]){"_shift", "_scale", NULL}};
+
 typedef struct search {
     mbd_tensor *tensor;
     mbd_names all;
@@ -72,12 +79,15 @@ static void search_name(const search *in, size_t length) {
     static const struct {
         char separator;
         const char *leaf;
-    } weights[] = {{'.', "weight"}, {'.', "qweight"}, {'.', "weight_packed"},
-                   {'.', "W_q"},    {'.', "blocks"},  {'_', "blocks"}};
+        const endings *siblings;
+    } weights[] = {{'.', "weight", &module},        {'.', "qweight", &module},
+                   {'.', "weight_packed", &module}, {'.', "W_q", &module},
+                   {'.', "blocks", &module},        {'_', "blocks", &module},
+                   {'.', "_data", &quanto},         {'.', "_data._data", &quanto_packed}};
     for (size_t i = 0; i < MBD_COUNT(weights); i++)
         if (has_leaf(name, length, weights[i].separator, weights[i].leaf))
             search_endings(in, mbd_names_narrow(in->all, name, length - strlen(weights[i].leaf)),
-                           &module);
+                           weights[i].siblings);
 }
 
 /* The piece "P.shard_3.weight" may have "P_scale.shard_3.weight" and the like to itself, and it

@@ -8,7 +8,7 @@
 #include "kernels/panel.h"
 #include "kernels/prepare_x.h"
 
-extern int tune[16];
+
 enum { MOST_PANELS = 4, MOST_CODE_VECTORS = 4 };
 
 MBD_INLINE mbd_x_layout x_layout_for(mbd_format format) {
@@ -152,6 +152,18 @@ MBD_INLINE void store_panel(tile_shape shape, const mbd_code_product *product,
     }
 }
 
+/* With several vectors the loads come too slowly to keep the CPU's own prefetcher ahead. */
+MBD_INLINE void prefetch_panels(tile_shape shape, const uint8_t *const *starts, int64_t offset) {
+    enum { AHEAD = 2048, LINE = 64 };
+    const int bytes = mbd_group_bytes(shape.format) * LANES;
+    MBD_UNROLL
+    for (int p = 0; p < shape.panels; p++) {
+        MBD_UNROLL
+        for (int line = 0; line < bytes; line += LINE)
+            prefetch_beyond(starts[p], offset * LANES + AHEAD + line);
+    }
+}
+
 MBD_INLINE void multiply_code_tile(tile_shape shape, const mbd_code_product *product,
                                    const tile_rows *rows, int64_t first_vector) {
     const int64_t x_stride = mbd_x_bytes(product->width);
@@ -190,8 +202,9 @@ MBD_INLINE void multiply_code_tile(tile_shape shape, const mbd_code_product *pro
             add_group(shape, product, starts, 0, x, x_stride, &sums);
             break;
         }
-        add_group(shape, product, starts, offset, x, x_stride, &sums);
-    }
+        if (shape.packed && shape.vectors > 1)
+ prefetch_panels(shape, starts, offset);
+add_group(shape, product, starts, offset, x, x_stride, &sums); }
     MBD_UNROLL
     for (int p = 0; p < shape.panels; p++) {
         MBD_UNROLL
@@ -224,7 +237,7 @@ MBD_INLINE void multiply_code_rows(mbd_format format, bool packed,
                                    const mbd_code_product *product) {
     const int several = packed ? 2 : 1;
     const int panels = packed && product->vectors == 1 ? MOST_PANELS : several;
-    const int64_t tiles = mbd_divide_up(product->rows.count, panels * LANES);
+    const int64_t tiles = stream_spacing(product->rows.count, panels * LANES);
     for (int64_t index = 0; index < tiles; index++) {
         tile_rows rows;
         find_tile_rows(packed, panels, product, index, tiles, &rows);

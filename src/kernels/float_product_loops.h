@@ -72,7 +72,7 @@ MBD_INLINE void multiply_float_tile(mbd_format format, int vectors,
 MBD_INLINE void multiply_floats(mbd_format format, const mbd_float_product *product) {
     /* Decoding integer codes takes the registers that a third vector would need. */
     const int most = mbd_has_small_codes(format) ? 2 : MOST_FLOAT_VECTORS;
-    const int64_t spacing = mbd_divide_up(product->rows.count, STREAMS);
+    const int64_t spacing = stream_spacing(product->rows.count, STREAMS);
     for (int64_t first = 0; first < spacing; first++) {
         /* A stream that has run out repeats the last row, and gets the same result for it. */
         int64_t rows[STREAMS];

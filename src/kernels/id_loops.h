@@ -5,8 +5,8 @@
 #include "kernels/variants.h"
 
 enum {
-    IDS_AT_ONCE = 512, /* checked and then used while they are in the nearest cache */
-    VALUES_AHEAD = 32,
+    VALUES_AT_ONCE = 8,
+VALUES_AHEAD = 32,
     NEAR_BYTES = 4 << 20, /* a table this small gains nothing from prefetching values */
 };
 
@@ -22,68 +22,62 @@ MBD_INLINE vids load_ids(bool wide, const void *ids, int64_t at) {
     return lanes;
 }
 
-/* Checks ids `first` to `end` - 1, and unless `out` is NULL writes their rows' addresses there. An
+/* Checks ids, and writes their rows' addresses. An
  * id is good when neither it nor its distance from the last row is negative. */
-MBD_INLINE bool check_ids(bool wide, const void *ids, int64_t first, int64_t end,
+MBD_INLINE bool locate(bool wide, const void *ids, int64_t count,
                           mbd_strided_rows rows, const uint8_t **out) {
     enum { STEP = 8, PER_VECTOR = sizeof(vids) / sizeof(uint64_t) };
     /* Vectors multiply only 32 bits by 32 quickly. */
     const bool small = ((uint64_t)rows.count | (uint64_t)rows.stride) <= UINT32_MAX;
     vids signs = {0};
-    int64_t i = first;
-    for (; (small || !out) && i + STEP <= end; i += STEP) {
+    int64_t i = 0; for (; small && i + STEP <= count; i += STEP) {
         MBD_UNROLL
         for (int k = 0; k < STEP; k += PER_VECTOR) {
             const vids lanes = load_ids(wide, ids, i + k);
             const vids addresses =
                 vids_multiply(lanes, (uint32_t)rows.stride) + (uintptr_t)rows.first;
             signs |= lanes | (((uint64_t)rows.count - 1) - lanes);
-            if (out)
-                memcpy(out + i + k, &addresses, sizeof addresses);
+            memcpy(out + i + k, &addresses, sizeof addresses);
         }
     }
-    for (; i < end; i++) {
+    for (; i < count; i++) {
         const int64_t id = id_at(wide, ids, i);
         if ((uint64_t)id >= (uint64_t)rows.count)
             return false;
-        if (out)
-            out[i] = rows.first + id * rows.stride;
+        out[i] = rows.first + id * rows.stride;
     }
     return !vids_any_negative(signs);
 }
 
-__attribute__((nonnull)) static bool MBD_FOR_ISA(mbd_locate)(mbd_ids ids, mbd_strided_rows rows,
+static bool MBD_FOR_ISA(mbd_locate)(mbd_ids ids, mbd_strided_rows rows,
                                                              const uint8_t **out) {
-    return ids.format == MBD_I64 ? check_ids(true, ids.data, 0, ids.count, rows, out)
-                                 : check_ids(false, ids.data, 0, ids.count, rows, out);
+    return ids.format == MBD_I64 ? locate(true, ids.data, ids.count, rows, out)
+                                 : locate(false, ids.data, ids.count, rows, out);
 }
 
-/* A prefetch may name any address, so the ids ahead need not have been checked. */
-MBD_INLINE void prefetch_value(mbd_strided_rows rows, int64_t id) {
-    const uintptr_t address = (uintptr_t)rows.first + (uintptr_t)id * (uintptr_t)rows.stride;
-    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows rows,
-                            uint8_t *restrict out) {
+MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows rows, uint8_t *restrict out) {
     const bool near = rows.stride == size && rows.count <= NEAR_BYTES / size;
-    for (int64_t first = 0; first < ids.count; first += IDS_AT_ONCE) {
-        const int64_t end = mbd_min(first + IDS_AT_ONCE, ids.count);
-        if (!check_ids(wide, ids.data, first, end, rows, NULL))
+    int64_t i = 0;
+    for (; near && i + VALUES_AT_ONCE <= ids.count; i += VALUES_AT_ONCE) {
+        uint64_t picked[VALUES_AT_ONCE];
+        MBD_UNROLL
+        for (int k = 0; k < VALUES_AT_ONCE; k++) {
+            picked[k] = (uint64_t)id_at(wide, ids.data, i + k);
+            if (picked[k] >= (uint64_t)rows.count)
+                return false;
+        }
+        if (size == 4)
+            copy_eight_words(rows.first, picked, out + i * size);
+        for (int k = 0; size != 4 && k < VALUES_AT_ONCE; k++)
+            memcpy(out + (i + k) * size, rows.first + picked[k] * (size_t)size, (size_t)size);
+    }
+for (; i < ids.count; i++) {
+        const int64_t id = id_at(wide, ids.data, i);
+        if ((uint64_t)id >= (uint64_t)rows.count)
             return false;
-        int64_t i = first;
-        for (; near && i + 8 <= end; i += 8) {
-            MBD_UNROLL
-            for (int k = 0; k < 8; k++)
-                memcpy(out + (i + k) * size, rows.first + id_at(wide, ids.data, i + k) * size,
-                       (size_t)size);
-        }
-        for (; i < end; i++) {
-            if (i + VALUES_AHEAD < ids.count)
-                prefetch_value(rows, id_at(wide, ids.data, i + VALUES_AHEAD));
-            memcpy(out + i * size, rows.first + id_at(wide, ids.data, i) * rows.stride,
-                   (size_t)size);
-        }
+        /* The id ahead has not been checked, so its product may wrap. */
+if (i + VALUES_AHEAD < ids.count) prefetch_beyond(rows.first, (int64_t)((uint64_t)id_at(wide, ids.data, i + VALUES_AHEAD) * (uint64_t)rows.stride));
+        memcpy(out + i * size, rows.first + id * rows.stride, (size_t)size);
     }
     return true;
 }

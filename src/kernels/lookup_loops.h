@@ -14,8 +14,19 @@
 
 #include "kernels/decode_step.h"
 
-extern int tune[16];
-enum { LINE = 64, LOCKSTEP = 8, LOCKSTEP_VECTORS = MBD_GROUP / LANES, TILE_VECTORS = 8 };
+enum {
+    LINE = 64,
+    TILE_VECTORS = 8,
+/* One pass over a row beats two even when a few of its sums have to live on the stack. */
+MOST_VECTORS = 16,
+    /* The rows that go through a tile together, and so the distance to those that are prefetched. */
+    TILE_ROWS = 24,
+    LOCKSTEP = 8,
+    LOCKSTEP_VECTORS = MBD_GROUP / LANES,
+    LOCKSTEP_BYTES = 512, /* the shortest rows that gain by it */
+};
+_Static_assert(TILE_ROWS + 4 <= MBD_LOOKAHEAD, "prefetching must stay within the list of rows");
+
 
 /* What is fixed when a tile is compiled. */
 typedef struct tile_kind {
@@ -25,21 +36,20 @@ typedef struct tile_kind {
 } tile_kind;
 
 typedef struct tile {
-    vfloat results[TILE_VECTORS];
+    vfloat results[MOST_VECTORS];
     vfloat affines; /* summed for their biases, which are added once at the end */
     /* Where the last vector begins. For odd columns it overlaps the one before. */
     int64_t last_column;
 } tile;
 
-/* The sum of 4-bit rows is short of time for decoding, so it takes each nibble where it lies in its
- * word, and puts the sums in order at the end. */
-MBD_INLINE bool sums_nibbles_in_place(tile_kind kind) {
-    return kind.format == MBD_ROWWISE_U4 && kind.combine == MBD_COMBINE_SUM &&
-           kind.vectors == TILE_VECTORS;
+/* The sum of 4-bit rows is short of time for decoding, so each eight vectors of it take the nibbles
+ * where they lie in their words, and are put in order at the end. */
+MBD_INLINE bool sums_nibbles_in_place(tile_kind kind, int vector) {
+    return kind.format == MBD_ROWWISE_U4 && kind.combine == MBD_COMBINE_SUM && vector < kind.vectors / 8 * 8;
 }
 
 MBD_INLINE int64_t column_of(tile_kind kind, const tile *state, int vector) {
-    const bool may_overlap = step_vectors(kind.format) == 1 && !sums_nibbles_in_place(kind);
+    const bool may_overlap = step_vectors(kind.format) == 1 && !sums_nibbles_in_place(kind, vector);
     return may_overlap && vector == kind.vectors - 1 ? state->last_column : vector * LANES;
 }
 
@@ -69,8 +79,7 @@ MBD_INLINE void add_row(tile_kind kind, tile *state, const uint8_t *at, vfloat a
             vf_store(out + column, load_values(format, at, column, affine));
         } else if (kind.combine == MBD_COMBINE_MAX) {
             *result = vf_max(*result, vf_multiply(weight, load_values(format, at, column, affine)));
-        } else if (sums_nibbles_in_place(kind)) {
-            *result = vf_fma(factor, vf_nibble_in_place(vi_load(at), v), *result);
+        } else if (sums_nibbles_in_place(kind, v)) { *result = vf_fma(factor, vf_nibble_in_place(vi_load(at + v / 8 * sizeof(vint)), v % 8), *result);
         } else {
             if (mbd_has_group_scales(format) && v % step_vectors(format) == 0)
                 factor = vf_multiply(weight, load_group_scale(format, at, column));
@@ -84,8 +93,8 @@ MBD_INLINE void finish_tile(tile_kind kind, tile *state, float scale, const floa
                             float *out) {
     if (kind.combine == MBD_COMBINE_NONE)
         return;
-    if (sums_nibbles_in_place(kind))
-        vf_order_nibble_sums(state->results);
+    MBD_UNROLL
+for (int v = 0; v < kind.vectors; v += 8) if (sums_nibbles_in_place(kind, v)) vf_order_nibble_sums(state->results + v);
     MBD_UNROLL
     for (int v = 0; v < kind.vectors; v++) {
         vfloat *result = &state->results[v];
@@ -115,15 +124,14 @@ MBD_INLINE void finish_bag(tile_kind kind, tile *state, const mbd_lookup *group,
 
 /* Takes every row of the group through the tile of `columns` columns at `column`. */
 MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column, int64_t columns) {
-    if (kind.vectors % step_vectors(kind.format) != 0)
-        __builtin_unreachable();
+    
     const int64_t offset = mbd_column_bytes(kind.format, group->first_column + column);
     const int64_t trailer = mbd_column_bytes(kind.format, group->width) - offset;
     const int tile_bytes = (int)mbd_column_bytes(kind.format, kind.vectors * LANES);
     const bool ends_row = group->first_column + column + columns == group->width;
     const int64_t last_byte =
         (ends_row ? trailer + mbd_formats[kind.format].trailer_bytes : tile_bytes) - 1;
-    const uint8_t *const *laters = group->rows + tune[0];
+    const uint8_t *const *laters = group->rows + (tile_bytes >= 2 * LINE ? 16 : TILE_ROWS);
     for (int64_t bag = 0, r = 0; bag < group->bags; bag++) {
         tile state;
         start_tile(kind, columns, &state);
@@ -145,29 +153,33 @@ MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column
     }
 }
 
+/* The widest row that goes as a single tile. */
+MBD_INLINE int64_t single_tile_columns(mbd_combine combine) {
+    return LANES * (combine == MBD_COMBINE_SUM ? MOST_VECTORS : TILE_VECTORS);
+}
+
 /* Does the columns from `column` on, of which there are at least LANES. */
-MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
-                                 int64_t column) {
+MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows, int64_t column) {
     enum { WHOLE = TILE_VECTORS * LANES };
+    const int64_t widest = single_tile_columns(combine);
     while (column < rows->columns) {
-        /* The last tile must be left a whole vector, and only a full one may have eight. */
+        /* The last tile must be left a whole vector, and nibbles in place need a whole tile. */
         const int64_t left = rows->columns - column;
-        const int64_t columns = left == WHOLE || left >= WHOLE + LANES ? WHOLE
-                                : left > WHOLE - LANES                 ? WHOLE / 2
-                                                                       : left;
-        if (columns == WHOLE) {
-            run_tile((tile_kind){format, combine, TILE_VECTORS}, rows, column, WHOLE);
-        } else {
-            switch ((columns + LANES - 1) / LANES) {
-#define CASE(vectors)                                                           \
-    case vectors:                                                               \
+        const bool awkward = sums_nibbles_in_place((tile_kind){format, combine, TILE_VECTORS}, 0) && left % WHOLE > WHOLE - LANES;
+        const int64_t columns = left <= widest && !awkward ? left : left >= WHOLE + LANES ? WHOLE : WHOLE / 2;
+        switch ((columns + LANES - 1) / LANES) {
+#define CASE(vectors)                                                        \
+    case vectors:                                                            \
+        if ((vectors) * LANES <= widest && (vectors) % step_vectors(format) == 0) \
         run_tile((tile_kind){format, combine, vectors}, rows, column, columns); \
         break;
-                CASE(1)
-                CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7)
+/* clang-format off */
+        CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8)
+        CASE(9) CASE(10) CASE(11) CASE(12) CASE(13) CASE(14) CASE(15) CASE(16)
+/* clang-format on */
 #undef CASE
-                    default : __builtin_unreachable();
-            }
+        default:
+            __builtin_unreachable();
         }
         column += columns;
     }
@@ -180,13 +192,14 @@ MBD_INLINE int64_t combine_in_lockstep(mbd_format format, mbd_combine combine,
     const int64_t offset = mbd_column_bytes(format, rows->first_column);
     const int64_t end =
         (rows->columns % MBD_GROUP ? rows->columns - LANES : rows->columns) / MBD_GROUP * MBD_GROUP;
-    const uint8_t *const *laters = rows->rows + tune[4];
+    /* Loads that need no decoding run far enough ahead by themselves, once a row is started. */
+const bool prefetch_all = format != MBD_F32;
+const uint8_t *const *laters = rows->rows + (prefetch_all ? 2 * LOCKSTEP : LOCKSTEP);
     const uint8_t *starts[LOCKSTEP];
     vfloat weights[LOCKSTEP];
     MBD_UNROLL
     for (int r = 0; r < LOCKSTEP; r++) {
-        if (format == MBD_F32)
-            __builtin_prefetch(laters[r] + offset);
+        if (!prefetch_all) __builtin_prefetch(laters[r] + offset);
         starts[r] = rows->rows[r];
         weights[r] = weight_of(combine, rows->weights, r);
     }
@@ -196,9 +209,8 @@ MBD_INLINE int64_t combine_in_lockstep(mbd_format format, mbd_combine combine,
         start_tile(kind, MBD_GROUP, &state);
         MBD_UNROLL
         for (int r = 0; r < LOCKSTEP; r++) {
-            /* Loads that need no decoding run far enough ahead by themselves. */
-            if (format != MBD_F32)
-                __builtin_prefetch(laters[r] + at);
+            if (prefetch_all)
+__builtin_prefetch(laters[r] + at);
             add_row(kind, &state, starts[r] + at, load_affine(format, NULL), weights[r],
                     rows->out + (combine == MBD_COMBINE_NONE ? r * rows->columns + column : 0));
         }
@@ -213,7 +225,7 @@ MBD_INLINE void touch_later_rows(const mbd_lookup *group, int64_t count) {
     for (int64_t r = 0; r < count; r += 4) {
         MBD_UNROLL
         for (int k = 0; k < 4; k++)
-            __builtin_prefetch(group->rows[r + k + tune[0]]);
+            __builtin_prefetch(group->rows[r + k + TILE_ROWS]);
     }
 }
 
@@ -227,13 +239,14 @@ MBD_INLINE void divide_bags(const mbd_lookup *lookup) {
 }
 
 /* Cuts the lookup into groups: as many whole bags as have `together` rows between them, or that
- * many rows of a longer bag. So how a bag is summed depends only on its own size. */
+ * many rows of a longer bag. So how a bag is summed depends only on its size and the rows' whole width. */
 MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_lookup *lookup) {
     const bool floats = mbd_formats[format].kind == MBD_KIND_FLOAT;
-    const bool lockstep = floats && mbd_column_bytes(format, lookup->columns) >= tune[2];
-    const int32_t together = lookup->columns <= TILE_VECTORS * LANES ? INT32_MAX
+    const bool single = lookup->width <= single_tile_columns(combine);
+ const bool lockstep = floats && !single && mbd_column_bytes(format, lookup->width) >= LOCKSTEP_BYTES;
+    const int32_t together = single ? INT32_MAX
                              : lockstep                              ? LOCKSTEP
-                                                                     : tune[1];
+                                                                     : TILE_ROWS;
     mbd_lookup group = *lookup;
     int32_t done = 0; /* rows of a long bag */
     for (int64_t bag = 0; bag < lookup->bags;) {
@@ -250,7 +263,7 @@ MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_l
                                       : NULL;
         group.scales = lookup->scales ? lookup->scales + bag : NULL;
 
-        if (!floats && group.columns > tune[3])
+        if (!floats && group.columns > 2 * TILE_VECTORS * LANES)
             touch_later_rows(&group, count);
         const bool in_step = lockstep && count == LOCKSTEP && group.bags == 1;
         combine_by_tiles(format, combine, &group,

@@ -20,12 +20,14 @@ MBD_INLINE int64_t mbd_x_group_bytes(mbd_x_layout layout) {
     return (int64_t)sizeof(mbd_x_group) + MBD_GROUP * layout.value_bytes;
 }
 
-/* Returns the group's scale, which is not finite if one of its values is not. Dividing by the
- * largest magnitude, where a reciprocal could overflow, keeps every code within 127. */
+/* Returns the group's scale, which is not finite if one of its values is not. */
 MBD_INLINE float mbd_round_group(const float *restrict x, int32_t *restrict codes) {
     const float largest = mbd_bits_float(mbd_largest_magnitude(x, MBD_GROUP));
-    const float divisor = largest == 0 ? 1 : largest;
-    ROLLED for (int i = 0; i < MBD_GROUP; i++) codes[i] = mbd_round_small(x[i] / divisor * 127);
+    /* The reciprocal of a tiny value would overflow, so such a group is scaled up first. */
+    const float boost = largest < 0x1p-100F ? 0x1p64F : 1;
+    const float factor = largest == 0 ? 0 : 127 / (largest * boost);
+    ROLLED for (int i = 0; i < MBD_GROUP; i++)
+        codes[i] = mbd_round_small(x[i] * boost * factor);
     return largest / 127;
 }
 

@@ -17,6 +17,11 @@ MBD_INLINE bool vids_any_negative(vids id) {
     return id >> 63;
 }
 
+MBD_INLINE void copy_eight_words(const uint8_t *words, const uint64_t picked[8], uint8_t *out) {
+    for (int k = 0; k < 8; k++)
+        memcpy(out + 4 * k, words + 4 * picked[k], 4);
+}
+
 #include "kernels/id_loops.h"
 
 static void mbd_gather_f32_scalar(const mbd_lookup *lookup) {
@@ -69,7 +74,6 @@ MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup) {
         combine_bag(combine, lookup, bag, row);
 }
 
-int tune[16] = {24, 24, 512, 128, 16, 1024};
 static void mbd_sum_f32_scalar(const mbd_lookup *lookup) {
     combine_rows(MBD_COMBINE_SUM, lookup);
 }

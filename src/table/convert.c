@@ -220,7 +220,7 @@ mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format,
         memcpy(conversion->scale_block, info->scale_block, sizeof info->scale_block);
         return MBD_OK;
     }
-    if (info->rows == 0 || info->width == 0)
+    if (info->width == 0 || (info->rows == 0 && scaling < MBD_SCALING_ROW))
         return MBD_OK;
     if (scaling == MBD_SCALING_AUTO && takes_scales(format) && mbd_is_integer(format) &&
         (info->scale || !mbd_is_integer(info->format))) {
@@ -370,6 +370,6 @@ mbd_status mbd_table_pack(const mbd_table *table, mbd_purpose purpose, mbd_table
     const mbd_isa_kernels *isa = mbd_current_kernels();
     const bool panels = purpose == MBD_FOR_GEMV && isa->lanes > 1 &&
                         isa->gemv[table->info.format].codes && mbd_scale_suits_codes(table) &&
-                        table->info.width > 0;
+                        table->info.width >= MBD_GROUP;
     return make_copy(table, MBD_FORMAT_AUTO, NULL, panels ? isa->lanes : 0, packed, error);
 }

@@ -3,7 +3,7 @@
 
 #include "table/stream.h"
 
-extern int tune[16];
+enum { HIDDEN_VALUES = 4096 };
 typedef struct gated_job {
     mbd_stream_source source;
     int64_t heads;
@@ -20,7 +20,7 @@ static mbd_status gate_positions(mbd_stream *stream, const gated_job *job, int64
     const int64_t width = table->info.width;
     /* Few enough positions that their hidden rows are still in the nearest cache for the sum. */
     int64_t step = MBD_GATES;
-    while (step > 1 && (step * width > tune[5] || step * job->heads > stream->longest_run))
+    while (step > 1 && (step * width > HIDDEN_VALUES || step * job->heads > stream->longest_run))
         step /= 2;
     int32_t sizes[MBD_GATES];
     float gates[MBD_GATES];

@@ -205,18 +205,27 @@ static mbd_status sum_columns(mbd_stream *stream, const mbd_product *product, in
     return MBD_OK;
 }
 
+/* Threads share the columns. Where each of them would decode every whole row, no more take part
+ * than there are vectors to make that pay. */
+static int64_t column_items(const mbd_product *product) {
+    const int64_t items = mbd_max(1, product->table->info.width / COLUMNS_PER_ITEM);
+    return mbd_lookups_read_in_place(product->table) ? items
+                                                     : mbd_min(items, product->result.count);
+}
+
 /* The last item also takes the odd columns, which would be too few for a kernel by themselves. */
-static int64_t column_items(const mbd_table *table) {
-    return mbd_max(1, table->info.width / COLUMNS_PER_ITEM);
+static int64_t first_column_of(const mbd_product *product, int64_t item) {
+    const int64_t width = product->table->info.width;
+    const int64_t items = column_items(product);
+    return item == items ? width : item * (width / COLUMNS_PER_ITEM / items) * COLUMNS_PER_ITEM;
 }
 
 static mbd_status run_columns(const void *context, int64_t first_item, int64_t end_item,
                               mbd_error *error) {
     const mbd_product *product = context;
     const mbd_table *table = product->table;
-    const int64_t first = first_item * COLUMNS_PER_ITEM;
-    const int64_t end =
-        end_item == column_items(table) ? table->info.width : end_item * COLUMNS_PER_ITEM;
+    const int64_t first = first_column_of(product, first_item);
+    const int64_t end = first_column_of(product, end_item);
     const mbd_stream_source source = {.table = table};
     const mbd_reader_needs needs = {.extra_bytes = {product->result.format == MBD_I32
                                                         ? (end - first) * (int64_t)sizeof(float)
@@ -231,8 +240,9 @@ static mbd_status run_columns(const void *context, int64_t first_item, int64_t e
 }
 
 mbd_status mbd_multiply_columns(const mbd_product *product, mbd_slice slice, mbd_error *error) {
-    return mbd_run_work((mbd_work){run_columns, product, column_items(product->table),
-                                   cost_of(product, COLUMNS_PER_ITEM * product->table->info.rows),
-                                   slice},
+    const mbd_table_info *info = &product->table->info;
+    const int64_t items = column_items(product);
+    return mbd_run_work((mbd_work){run_columns, product, items,
+                                   cost_of(product, info->width / items * info->rows), slice},
                         error);
 }

@@ -49,8 +49,9 @@ static bool suits(const saver *save, const mbd_tensor *tensor, bool is_for_llama
     const mbd_tensor_info *info = &tensor->info;
     const mbd_format format = save->options.format;
     const mbd_format_info *to = mbd_format_describe(format);
-    if (info->bytes == 0 || mbd_ends_with(info->name, "scale") ||
-        mbd_ends_with(info->name, "scale_inv") ||
+    mbd_piece_name piece;
+    if ((info->bytes == 0 && !mbd_piece_parse(info->name, &piece)) ||
+        mbd_ends_with(info->name, "scale") || mbd_ends_with(info->name, "scale_inv") ||
         (mbd_format_describe(info->format)->kind == MBD_KIND_INTEGER && !tensor->scale))
         return false;
     if (is_for_llama && format != MBD_F32 && mbd_gguf_needs_floats(info))
@@ -72,6 +73,10 @@ static mbd_status choose_tensors(saver *save, mbd_error *error) {
     size_t tables = 0;
     for (size_t i = 0; i < model->tensor_count; i++)
         tables += !model->tensors[i].is_accessory;
+    mbd_selection only;
+    if (mbd_select(model, NULL, NULL, &only, NULL) == MBD_OK && only.is_pieced)
+        tables = 1;
+    free(only.tensors);
 
     for (size_t i = 0; i < model->tensor_count; i++) {
         const mbd_tensor *tensor = &model->tensors[i];

@@ -31,7 +31,8 @@ static bool derive_blocks(const mbd_table_info *table, const mbd_table_info *sca
         block[axis] = derive_block(extents[axis], counts[axis]);
     /* Tiles are square wherever they can be, so either axis settles a doubt about the other. */
     const int64_t squares[] = {USUAL_TILE, block[0], block[1]};
-    for (size_t i = 0; block[0] > 1 && counts[0] > 1 && i < MBD_COUNT(squares); i++) {
+    const size_t candidates = block[0] <= 1 ? 0 : counts[0] > 1 ? MBD_COUNT(squares) : 1;
+    for (size_t i = 0; i < candidates; i++) {
         if (covers(squares[i], extents[0], counts[0]) &&
             covers(squares[i], extents[1], counts[1])) {
             block[0] = block[1] = squares[i];
@@ -48,19 +49,20 @@ static bool derive_blocks(const mbd_table_info *table, const mbd_table_info *sca
     return true;
 }
 
-/* Whether blocks of the flattened row are what a scale of this rank and shape means. */
-static bool axes_agree(const mbd_table_info *table, const mbd_table_info *scale) {
+/* Whether blocks of the flattened row are what a scale of this rank and shape means. They are if
+ * the caller has stated the block. */
+static bool axes_agree(const mbd_table_info *table, const mbd_table_info *scale, bool stated) {
     if (scale->rank <= 1)
         return scale->rows == 1 || scale->rows == table->rows;
-    if (scale->rank == 2 || scale->width == 1)
+    if (scale->width == 1 || (scale->rank == 2 && (table->rank <= 2 || stated)))
         return true;
-    if (scale->rank != table->rank)
+    if (scale->rank > table->rank)
         return scale->rank == 3 && table->rank == 2 && scale->shape[2] == 1;
     int axis = 1;
     while (axis < scale->rank && scale->shape[axis] == table->shape[axis])
         axis++;
-    if (axis < scale->rank &&
-        (scale->shape[axis] == 0 || table->shape[axis] % scale->shape[axis] != 0))
+    if (axis < scale->rank && (scale->shape[axis] == 0 || scale->rank < table->rank ||
+                               table->shape[axis] % scale->shape[axis] != 0))
         return false;
     for (axis++; axis < scale->rank; axis++)
         if (scale->shape[axis] != 1)
@@ -78,7 +80,8 @@ static mbd_status fit_scale(const mbd_table *table, const mbd_table *scale, cons
     if (!mbd_is_plain(scale->info.format) || scale->scale)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "a scale must be plain numbers, not %s%s",
                         scale->scale ? "scaled " : "", mbd_format_name(scale->info.format));
-    if (axes_agree(info, &scale->info) && derive_blocks(info, &scale->info, given, block))
+    if (axes_agree(info, &scale->info, given[1] != 0) &&
+        derive_blocks(info, &scale->info, given, block))
         return MBD_OK;
     return MBD_FAIL(
         error, MBD_ERROR_ARGUMENT,

@@ -48,8 +48,7 @@ mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, 
     stream->end_id = end;
     stream->head = stream->tail = 0;
     stream->started = false;
-    stream->decodes = for_kernel && !(table->rows_in_place && table->has_float_kernels &&
-                                      !mbd_has_block_scales(table));
+    stream->decodes = for_kernel && !mbd_lookups_read_in_place(table);
     stream->folds_scale = for_kernel && !stream->decodes && table->scale;
     stream->prefetches = stream->decodes || use == MBD_STREAM_NUMBERS;
     stream->simple = !stream->prefetches && !stream->folds_scale && table->info.pieces == 1 &&
@@ -141,7 +140,7 @@ mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) 
             stream->rows[stream->tail + i] = last;
     }
     /* Nothing comes before the first rows to prefetch them. */
-    for (int64_t i = 1; !stream->started && i < mbd_min(stream->tail, 16); i++)
+    for (int64_t i = 1; !stream->started && i < mbd_min(stream->tail, 24); i++)
         prefetch_row(stream->rows[i],
                      mbd_min(stream->source->table->info.row_bytes, 2 * MBD_CACHE_LINE));
     stream->started = true;

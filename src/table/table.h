@@ -118,6 +118,11 @@ MBD_INLINE bool mbd_has_block_scales(const mbd_table *table) {
     return table->scale && table->scale->info.width > 1;
 }
 
+/* Whether the lookup kernels take the table's rows as they lie. */
+MBD_INLINE bool mbd_lookups_read_in_place(const mbd_table *table) {
+    return table->rows_in_place && table->has_float_kernels && !mbd_has_block_scales(table);
+}
+
 /* Whether the integer kernels can apply the table's scale, if it has one. */
 MBD_INLINE bool mbd_scale_suits_codes(const mbd_table *table) {
     return !mbd_has_block_scales(table) || table->info.scale_block[1] % MBD_GROUP == 0;

@@ -155,13 +155,18 @@ TEST(a_shared_scale_is_applied_once) {
     assert_true(summary.converted == 2 && summary.kept == 0);
     expect_file_values(OUT, NULL, F32S(2, 4, 6, 8));
 
-    /* The empty piece is kept, and so the scale is too. */
+    /* An empty piece goes with the others, or they would no longer join. */
     write_safetensors(IN, NULL,
                       TENSORS({"p.shard_0.weight", "I8", "1,2", U8S(1, 2)},
                               {"p.shard_1.weight", "I8", "0,2", NULL, 0},
-                              {"p.weight_scale", "F32", "1", F32S(2)}));
-    assert_int_equal(save(IN, OUT, MBD_F16).kept, 2);
-    expect_file_values(OUT, OPEN_WITH(.tensor = "p.shard_0.weight"), F32S(2, 4));
+                              {"p.weight_scale", "F32", "1", F32S(2)},
+                              {"other", "I8", "1", U8S(1)}));
+    assert_int_equal(save(IN, OUT, MBD_F16).converted, 2);
+    expect_file_values(OUT, OPEN_WITH(.tensor = "p"), F32S(2, 4));
+    assert_int_equal(save(IN, OUT, MBD_U8).converted, 2);
+    mbd_table *joined = NULL;
+    assert_int_equal(mbd_table_open(OUT, OPEN_WITH(.tensor = "p"), &joined, NULL), MBD_OK);
+    mbd_table_close(joined);
 }
 
 TEST(converted_pieces_still_join) {

@@ -14,7 +14,7 @@ static double *rounded(const float *x, int64_t vectors, int64_t length) {
         float largest = 0;
         for (int64_t k = start; k < start + 32 && k < length; k++)
             largest = fmaxf(largest, fabsf(x[i / length * length + k]));
-        values[i] = largest == 0 ? 0 : nearbyintf(x[i] / largest * 127) * (largest / 127.0);
+        values[i] = largest == 0 ? 0 : nearbyintf(x[i] * (127 / largest)) * (largest / 127.0);
     }
     return values;
 }
@@ -150,6 +150,15 @@ static void check_layouts(mbd_format format) {
 static void check_large(mbd_format format) {
     check_sample(sample_any(format, 900, 70), 2);
     check_sample(sample_any(format, 3, 9000), 21);
+}
+
+/* Each slice sees only its own columns, and must still sum the rows in the same groups. */
+static void check_transposed_slices(mbd_format format) {
+    for (int64_t width = 128; width <= 512; width += 128 - 64 * (width < 256)) {
+        sample made = sample_make(format, 60, width, LAYOUT_DENSE, SCALE_NONE);
+        check_floats(&made, 1, false, true);
+        sample_free(&made);
+    }
 }
 
 static mbd_table *table_of_ones(mbd_format format, int64_t rows, int64_t width, bool packed) {
@@ -298,6 +307,7 @@ VARIANT_TEST(every_tail_matches_the_reference, check_tails)
 VARIANT_TEST(any_number_of_vectors_matches_the_reference, check_vector_counts)
 VARIANT_TEST(every_layout_and_scale_matches_the_reference, check_layouts)
 VARIANT_TEST(large_products_match_the_reference, check_large)
+VARIANT_TEST(transposed_slices_give_the_same_bits, check_transposed_slices)
 VARIANT_TEST(nan_infinity_and_extreme_vectors_propagate, check_special_vectors)
 VARIANT_TEST(the_last_outputs_are_written, check_last_outputs)
 VARIANT_TEST(integer_products_never_saturate, check_saturation)
@@ -308,6 +318,7 @@ int main(void) {
         cmocka_unit_test(any_number_of_vectors_matches_the_reference),
         cmocka_unit_test(every_layout_and_scale_matches_the_reference),
         cmocka_unit_test(large_products_match_the_reference),
+        cmocka_unit_test(transposed_slices_give_the_same_bits),
         cmocka_unit_test(nan_infinity_and_extreme_vectors_propagate),
         cmocka_unit_test(the_last_outputs_are_written),
         cmocka_unit_test(integer_products_never_saturate),

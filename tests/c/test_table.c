@@ -217,6 +217,9 @@ TEST(a_scale_s_shape_gives_its_blocks) {
     expect_words(scaled(576, 7168, SHAPE(5, 56)), "blocks 128 128.");
     expect_words(scaled(192, 256, SHAPE(2, 2)), "blocks 128 128.");
     expect_words(scaled(200, 100, SHAPE(2, 1)), "blocks 128 100.");
+    expect_words(scaled(100, 192, SHAPE(1, 2)), "blocks 100 128.");
+    expect_words(scaled(1, 192, SHAPE(1, 2)), "blocks 1 96.");
+    expect_words(scaled(6, 10, SHAPE(1, 2)), "blocks 6 5.");
     expect_words(scaled(48, 64, SHAPE(2, 2)), "blocks 32 32.");
     expect_words(scaled(6, 64, SHAPE(64)), "does not fit");
     expect_words(scaled(6, 64, SHAPE(7, 1)), "does not fit");
@@ -225,6 +228,12 @@ TEST(a_scale_s_shape_gives_its_blocks) {
     expect_words(wrapped(MBD_I8, SHAPE(6, 160),
                          (mbd_wrap_options){.scale = &scale, .scale_block = {1, 128}}),
                  "blocks 1 128.");
+    expect_words(wrapped(MBD_I8, SHAPE(6, 2, 3), (mbd_wrap_options){.scale = &scale}),
+                 "blocks 1 3.");
+    expect_words(wrapped(MBD_I8, SHAPE(6, 3, 2), (mbd_wrap_options){.scale = &scale}),
+                 "does not fit");
+    expect_words(wrapped(MBD_I8, SHAPE(6, 4, 2), (mbd_wrap_options){.scale = &scale}),
+                 "does not fit");
     expect_words(wrapped(MBD_Q8_0, SHAPE(6, 64), (mbd_wrap_options){.scale = &scale}),
                  "holds its own scales");
 }

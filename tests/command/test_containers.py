@@ -208,3 +208,39 @@ def test_both_packages_open_formats_that_they_lack(membound, tmp_path, name):
 def test_big_endian_gguf_is_refused(membound, tmp_path):
     finish(write_model(tmp_path / "a.gguf", MODEL, endianess=gguf.GGUFEndian.BIG))
     assert "big-endian" in membound.fails("info", tmp_path / "a.gguf")
+
+
+def test_a_numbered_shard_with_no_index_knows_the_others(membound, read_all, tmp_path):
+    first, second = (tmp_path / f"model-0000{part}-of-00002.safetensors" for part in (1, 2))
+    codes = np.ones((2, 2), np.int8)
+    safetensors_numpy.save_file({"l.weight": codes, "e.shard_0.weight": codes, "p": codes}, first)
+    half = np.full(1, 0.5, np.float32)
+    safetensors_numpy.save_file({"l.weight_scale": half, "e.shard_1.weight": codes}, second)
+    for tensor in ("l.weight", "e"):
+        assert "another shard" in membound.fails("gather", first, "--tensor", tensor, "--ids", "0")
+    np.testing.assert_array_equal(read_all(first, 2, "--tensor", "p"), codes)
+    before = second.read_bytes()
+    membound.fails("convert", first, "--tensor", "p", "--to", "f16", "-o", second)
+    assert second.read_bytes() == before
+
+
+def test_quanto_scales_are_applied_or_refused(membound, read_all, tmp_path):
+    codes, half = np.ones((2, 2), np.int8), np.full((2, 1), 0.5, np.float32)
+    tensors = {"a.weight._data": codes, "a.weight._scale": half}
+    tensors |= {"b.weight._data._data": codes, "b.weight._scale": half, "b.weight._shift": half}
+    safetensors_numpy.save_file(tensors, path := tmp_path / "a.safetensors")
+    np.testing.assert_array_equal(read_all(path, 2, "--tensor", "a.weight._data"), codes / 2)
+    message = membound.fails("gather", path, "--tensor", "b.weight._data._data", "--ids", "0")
+    assert "b.weight._shift" in message
+
+
+def test_a_lone_table_in_pieces_is_converted_or_refused(membound, tmp_path):
+    codes = np.ones((2, 2), np.int8)
+    tensors = {"e.shard_0.weight": codes, "e.shard_1.weight": codes}
+    safetensors_numpy.save_file(tensors, path := tmp_path / "a.safetensors")
+    membound("convert", path, "--to", "f16", "-o", target := tmp_path / "b.safetensors")
+    assert {piece.dtype.name for piece in safetensors_numpy.load_file(target).values()} == {
+        "float16"
+    }
+    safetensors_numpy.save_file(tensors | {"e.weight_scale": np.ones((4, 1), np.float32)}, path)
+    assert "common prefix" in membound.fails("convert", path, "--to", "f16", "-o", target)

@@ -147,7 +147,7 @@ MBD_INLINE vint vi_load(const void *at) {
     return _mm256_loadu_si256(at);
 }
 MBD_INLINE vint vi_load_all(const void *at) {
-    return vi_all((int32_t)mbd_load_u32(at));
+    return vf_bits(vf_load_all(at));
 }
 MBD_INLINE vint vi_add(vint a, vint b) {
     return _mm256_add_epi32(a, b);
@@ -197,6 +197,14 @@ MBD_INLINE vids vids_multiply(vids v, uint32_t factor) {
 
 MBD_INLINE bool vids_any_negative(vids v) {
     return _mm256_movemask_pd((__m256d)v) != 0;
+}
+
+/* out[k] = words[picked[k]]. Blending eight loads is faster than the gather instruction. */
+MBD_INLINE void copy_eight_words(const uint8_t *words, const uint64_t picked[8], uint8_t *out) {
+    vfloat pairs[4];
+    for (int k = 0; k < 4; k++)
+        pairs[k] = _mm256_blend_ps(vf_load_all(words + 4 * picked[2 * k]), vf_load_all(words + 4 * picked[2 * k + 1]), 0xaa);
+    vf_store(out, _mm256_blend_ps(_mm256_blend_ps(pairs[0], pairs[1], 0xcc), _mm256_blend_ps(pairs[2], pairs[3], 0xcc), 0xf0));
 }
 
 /* Transposes the 4 x 4 words in each half of four vectors. */
