@@ -31,10 +31,10 @@ typedef struct lookup_case {
 mbd_status measure_lookup(bench *run, lookup_case spec, mbd_error *error);
 
 typedef struct gemv_case {
-    mbd_format format;
     int64_t rows;
     int64_t width;
     int64_t vectors;
+    mbd_format format;
     bool packed;
     bool cold;     /* go round so many copies of the matrix that none is in cache */
     bool integers; /* i8 vectors and exact results */

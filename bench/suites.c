@@ -86,7 +86,7 @@ mbd_status suite_model(bench *run, arena memory, mbd_error *error) {
     for (size_t i = 0; i < MBD_COUNT(formats); i++) {
         scratch_path(path, mbd_is_integer(formats[i]) ? ".safetensors" : ".gguf");
         MBD_TRY(measure_gemv(run,
-                             (gemv_case){formats[i], 4096, 4096, 1, .packed = true, .cold = true,
+                             (gemv_case){4096, 4096, 1, formats[i], .packed = true, .cold = true,
                                          .integers = mbd_is_integer(formats[i]), .path = path},
                              error));
     }
@@ -111,17 +111,17 @@ mbd_status suite_gemv(bench *run, arena memory, mbd_error *error) {
     for (size_t f = 0; f < MBD_COUNT(formats); f++) {
         print_heading(run, "GEMV, rounding of the vectors included");
         const gemv_case cases[] = {
-            {formats[f], 4096, 4096, 1, .packed = true, .cold = true},
-            {formats[f], 14336, 4096, 1, .packed = true, .cold = true},
-            {formats[f], 4096, 4096, 1, .packed = true},
-            {formats[f], 4096, 4096, 2, .packed = true, .cold = true},
-            {formats[f], 4096, 4096, 4, .packed = true, .cold = true},
-            {formats[f], 4096, 4096, 8, .packed = true, .cold = true},
-            {formats[f], 4096, 4096, 16, .packed = true, .cold = true},
-            {formats[f], 4096, 4096, 1, .cold = true},
-            {formats[f], 4096, 4096, 8, .cold = true},
-            {formats[f], 3001, 1056, 1, .packed = true, .cold = true},
-            {formats[f], 768, 768, 1, .packed = true},
+            {4096, 4096, 1, formats[f], .packed = true, .cold = true},
+            {14336, 4096, 1, formats[f], .packed = true, .cold = true},
+            {4096, 4096, 1, formats[f], .packed = true},
+            {4096, 4096, 2, formats[f], .packed = true, .cold = true},
+            {4096, 4096, 4, formats[f], .packed = true, .cold = true},
+            {4096, 4096, 8, formats[f], .packed = true, .cold = true},
+            {4096, 4096, 16, formats[f], .packed = true, .cold = true},
+            {4096, 4096, 1, formats[f], .cold = true},
+            {4096, 4096, 8, formats[f], .cold = true},
+            {3001, 1056, 1, formats[f], .packed = true, .cold = true},
+            {768, 768, 1, formats[f], .packed = true},
         };
         for (size_t i = 0; i < MBD_COUNT(cases); i++)
             MBD_TRY(measure_gemv(run, cases[i], error));
@@ -179,7 +179,7 @@ static mbd_status measure_format(bench *run, arena memory, mbd_format format, mb
     const lookup_case cases[] = {bags(), gathers(1024)};
     MBD_TRY(on_table(run, memory, format, 0, width, cases, MBD_COUNT(cases), error));
     MBD_TRY(on_table(run, memory, format, CACHED_ROWS, width, cases, 1, error));
-    gemv_case product = {format, 4096, 4096, 1, .cold = true};
+    gemv_case product = {4096, 4096, 1, format, .cold = true};
     MBD_TRY(measure_gemv(run, product, error));
     if (!mbd_has_small_codes(format))
         return MBD_OK;

@@ -45,8 +45,8 @@ MBD_INLINE void mbd_read_levels(mbd_format format, const uint8_t *group, int cou
         for (int byte = 0; byte < 4; byte++) {
             uint64_t eight = 0;
             for (int plane = 0; plane < 4; plane++)
- eight |= mbd_spread_bits(group[4 * plane + byte]) << plane;
-mbd_store_u64(levels + 8 * byte, eight);
+                eight |= mbd_spread_bits(group[4 * plane + byte]) << plane;
+            mbd_store_u64(levels + 8 * byte, eight);
         }
     } else if (mbd_codes_of(format).bits == 4) {
         for (int i = 0; i < (count + 1) / 2; i++) {

@@ -57,12 +57,14 @@ MBD_INLINE void read_nibble_block(mbd_format format, const uint8_t *block, group
     const bool has_minimum = format == MBD_Q4_1 || format == MBD_Q5_1;
     const bool five_bits = format == MBD_Q5_0 || format == MBD_Q5_1;
     const uint8_t *nibbles = block + mbd_formats[format].block_bytes - 16;
-    
+
     uint8_t levels[MBD_GROUP];
     mbd_split_nibbles(nibbles, levels);
     for (int byte = 0; five_bits && byte < 4; byte++)
- mbd_store_u64(levels + 8 * byte, mbd_load_u64(levels + 8 * byte) | mbd_spread_bits(nibbles[byte - 4]) << 4);
-for (int i = 0; i < MBD_GROUP; i++) { const int level = levels[i];
+        mbd_store_u64(levels + 8 * byte,
+                      mbd_load_u64(levels + 8 * byte) | mbd_spread_bits(nibbles[byte - 4]) << 4);
+    for (int i = 0; i < MBD_GROUP; i++) {
+        const int level = levels[i];
         out->codes[i] = (int8_t)(format == MBD_IQ4_NL ? iq4_values[level]
                                                       : level - (format == MBD_Q5_0 ? 16 : 0));
     }

@@ -125,7 +125,7 @@ MBD_INLINE bool mbd_has_group_scales(mbd_format format) {
 /* The range of the codes. For u64 it stops at INT64_MAX. */
 MBD_INLINE int64_t mbd_code_max(mbd_codes codes) {
     const int bits = codes.bits - codes.is_signed;
-return bits > 0 && bits < 63 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
+    return bits > 0 && bits < 63 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
 }
 
 MBD_INLINE int64_t mbd_code_min(mbd_codes codes) {

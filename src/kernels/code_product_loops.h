@@ -8,7 +8,6 @@
 #include "kernels/panel.h"
 #include "kernels/prepare_x.h"
 
-
 enum { MOST_PANELS = 4, MOST_CODE_VECTORS = 4 };
 
 MBD_INLINE mbd_x_layout x_layout_for(mbd_format format) {
@@ -56,10 +55,13 @@ MBD_INLINE void dot_group(tile_shape shape, const uint8_t *const *starts, int64_
             vi_load_transposed(starts, offset + 4 * word, transposed);
         vint levels[MOST_PANELS];
         MBD_UNROLL
-        for (int p = 0; p < shape.panels; p++)
+        for (int p = 0; p < shape.panels; p++) {
             levels[p] = shape.packed ? vi_load(starts[p] + (offset + 4 * word) * LANES)
                                      : vi_xor(transposed[word % 4],
                                               vi_all((int32_t)mbd_word_flip(shape.format)));
+            if (shape.vectors == 1)
+                VECTOR_PIN(levels[p]);
+        }
         MBD_UNROLL
         for (int half = 0; half < 2; half++) {
             vint halves[MOST_PANELS];
@@ -74,7 +76,8 @@ MBD_INLINE void dot_group(tile_shape shape, const uint8_t *const *starts, int64_
                 for (int p = 0; p < shape.panels; p++) {
                     dots[p][v] = word + half == 0 ? dot_start(bits, halves[p], xs)
                                                   : dot_continue(bits, dots[p][v], halves[p], xs);
-                    VECTOR_PIN(dots[p][v]);
+                    if (word + half > 0)
+                        VECTOR_PIN(dots[p][v]);
                 }
             }
         }
@@ -88,6 +91,15 @@ MBD_INLINE void add_group(tile_shape shape, const mbd_code_product *product,
     const bool may_be_integer = mbd_is_integer(shape.format);
     vint dots[MOST_PANELS][MOST_CODE_VECTORS];
     dot_group(shape, starts, offset + mbd_group_scale_bytes(shape.format), x, x_stride, dots);
+    /* Each panel's last steps wait on one another, so all the panels are started first. */
+    MBD_UNROLL
+    for (int p = 0; p < shape.panels; p++) {
+        MBD_UNROLL
+        for (int v = 0; v < shape.vectors; v++) {
+            dots[p][v] = dot_finish(mbd_codes_of(shape.format).bits, dots[p][v]);
+            VECTOR_PIN_IN_ORDER(dots[p][v]);
+        }
+    }
     MBD_UNROLL
     for (int p = 0; p < shape.panels; p++) {
         vfloat row_scales = sums->scales[p];
@@ -97,7 +109,7 @@ MBD_INLINE void add_group(tile_shape shape, const mbd_code_product *product,
         MBD_UNROLL
         for (int v = 0; v < shape.vectors; v++) {
             const uint8_t *header = x + v * x_stride;
-            vint dot = dot_finish(mbd_codes_of(shape.format).bits, dots[p][v]);
+            vint dot = dots[p][v];
             if (mbd_zero_level(shape.format))
                 dot = vi_add(dot, vi_load_all(header + offsetof(mbd_x_group, offset)));
             vfloat scale = vf_from_bits(vi_load_all(header + offsetof(mbd_x_group, scale)));
@@ -203,8 +215,9 @@ MBD_INLINE void multiply_code_tile(tile_shape shape, const mbd_code_product *pro
             break;
         }
         if (shape.packed && shape.vectors > 1)
- prefetch_panels(shape, starts, offset);
-add_group(shape, product, starts, offset, x, x_stride, &sums); }
+            prefetch_panels(shape, starts, offset);
+        add_group(shape, product, starts, offset, x, x_stride, &sums);
+    }
     MBD_UNROLL
     for (int p = 0; p < shape.panels; p++) {
         MBD_UNROLL

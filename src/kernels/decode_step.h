@@ -44,6 +44,25 @@ MBD_INLINE vfloat load_codes(mbd_format format, const uint8_t *at, int64_t colum
     }
 }
 
+/* Some formats decode in fewer instructions if a run of vectors may come out in another order. A
+ * sum can use that, and put its results in order once. This gives the run's length, or 0. */
+MBD_INLINE int shuffle_run(mbd_format format) {
+    return format == MBD_ROWWISE_U4 ? 8 : format == MBD_BF16 ? 2 : 0;
+}
+
+MBD_INLINE vfloat load_shuffled_codes(mbd_format format, const uint8_t *at, int vector) {
+    if (format == MBD_BF16)
+        return vf_bf16_in_place(vi_load(at + vector / 2 * sizeof(vint)), vector % 2);
+    return vf_nibble_in_place(vi_load(at + vector / 8 * sizeof(vint)), vector % 8);
+}
+
+MBD_INLINE void unshuffle_sums(mbd_format format, vfloat *run) {
+    if (format == MBD_BF16)
+        vf_order_bf16_sums(run);
+    else
+        vf_order_nibble_sums(run);
+}
+
 MBD_INLINE vfloat load_group_scale(mbd_format format, const uint8_t *at, int64_t column) {
     return vf_all_f16(at + mbd_column_bytes(format, column - column % MBD_GROUP));
 }

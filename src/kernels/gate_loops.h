@@ -31,22 +31,23 @@ MBD_INLINE vfloat exponential(vfloat x) {
     const vfloat shifted = vf_fma(x, vf_all(0x1.715476p0F), vf_all(rounder));
     const vfloat n = vf_add(shifted, vf_all(-rounder));
     const vfloat r = vf_fma(n, vf_all(-ln2_low), vf_fma(n, vf_all(-ln2_high), x));
-    static const float inverse_factorials[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6,
-                                               0.5F,       1,          1};
-    vfloat series = vf_all(1.0F / 5040);
-    MBD_UNROLL
-    for (size_t i = 0; i < MBD_COUNT(inverse_factorials); i++)
-        series = vf_fma(series, r, vf_all(inverse_factorials[i]));
+    /* In pairs of terms, which shortens the chain of steps that wait on one another. */
+    const vfloat r2 = vf_multiply(r, r);
+    const vfloat low = vf_fma(r2, vf_fma(r, vf_all(1.0F / 6), vf_all(0.5F)), vf_add(r, vf_all(1)));
+    const vfloat high = vf_fma(r2, vf_fma(r, vf_all(1.0F / 5040), vf_all(1.0F / 720)),
+                               vf_fma(r, vf_all(1.0F / 120), vf_all(1.0F / 24)));
+    const vfloat series = vf_fma(vf_multiply(r2, r2), high, low);
     return vf_multiply(series, vf_from_bits(vi_shift_left(vf_bits(shifted), 23)));
 }
 
 void MBD_FOR_ISA(mbd_gates)(const mbd_gates *gates, float out[MBD_GATES]) {
     for (int64_t first = 0; first < gates->positions; first += LANES) {
-        float dots[LANES] = {0};
+        vfloat dots = vf_all(0);
         for (int64_t p = first; p < mbd_min(first + LANES, gates->positions); p++)
-            dots[p - first] = dot_floats(gates->hidden + p * gates->width,
-                                         gates->gate + p * gates->gate_stride, gates->width);
-        const vfloat odds = exponential(vf_fma(vf_load(dots), vf_all(-1), vf_all(-gates->bias)));
+            dots = vf_set_lane(dots, (int)(p - first),
+                               dot_floats(gates->hidden + p * gates->width,
+                                          gates->gate + p * gates->gate_stride, gates->width));
+        const vfloat odds = exponential(vf_fma(dots, vf_all(-1), vf_all(-gates->bias)));
         vf_store(out + first,
                  vf_divide(vf_all(1), vf_fma(odds, vf_all(gates->heads), vf_all(gates->heads))));
     }

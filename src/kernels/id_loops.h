@@ -6,7 +6,7 @@
 
 enum {
     VALUES_AT_ONCE = 8,
-VALUES_AHEAD = 32,
+    VALUES_AHEAD = 32,
     NEAR_BYTES = 4 << 20, /* a table this small gains nothing from prefetching values */
 };
 
@@ -24,13 +24,14 @@ MBD_INLINE vids load_ids(bool wide, const void *ids, int64_t at) {
 
 /* Checks ids, and writes their rows' addresses. An
  * id is good when neither it nor its distance from the last row is negative. */
-MBD_INLINE bool locate(bool wide, const void *ids, int64_t count,
-                          mbd_strided_rows rows, const uint8_t **out) {
+MBD_INLINE bool locate(bool wide, const void *ids, int64_t count, mbd_strided_rows rows,
+                       const uint8_t **out) {
     enum { STEP = 8, PER_VECTOR = sizeof(vids) / sizeof(uint64_t) };
     /* Vectors multiply only 32 bits by 32 quickly. */
     const bool small = ((uint64_t)rows.count | (uint64_t)rows.stride) <= UINT32_MAX;
     vids signs = {0};
-    int64_t i = 0; for (; small && i + STEP <= count; i += STEP) {
+    int64_t i = 0;
+    for (; small && i + STEP <= count; i += STEP) {
         MBD_UNROLL
         for (int k = 0; k < STEP; k += PER_VECTOR) {
             const vids lanes = load_ids(wide, ids, i + k);
@@ -49,13 +50,15 @@ MBD_INLINE bool locate(bool wide, const void *ids, int64_t count,
     return !vids_any_negative(signs);
 }
 
-static bool MBD_FOR_ISA(mbd_locate)(mbd_ids ids, mbd_strided_rows rows,
-                                                             const uint8_t **out) {
-    return ids.format == MBD_I64 ? locate(true, ids.data, ids.count, rows, out)
-                                 : locate(false, ids.data, ids.count, rows, out);
+static bool MBD_FOR_ISA(mbd_locate)(const mbd_ids *ids, int64_t first, int64_t count,
+                                    const mbd_strided_rows *rows, const uint8_t **out) {
+    return ids->format == MBD_I64
+               ? locate(true, (const int64_t *)ids->data + first, count, *rows, out)
+               : locate(false, (const int32_t *)ids->data + first, count, *rows, out);
 }
 
-MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows rows, uint8_t *restrict out) {
+MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows rows,
+                            uint8_t *restrict out) {
     const bool near = rows.stride == size && rows.count <= NEAR_BYTES / size;
     int64_t i = 0;
     for (; near && i + VALUES_AT_ONCE <= ids.count; i += VALUES_AT_ONCE) {
@@ -71,12 +74,15 @@ MBD_INLINE bool copy_values(bool wide, int size, mbd_ids ids, mbd_strided_rows r
         for (int k = 0; size != 4 && k < VALUES_AT_ONCE; k++)
             memcpy(out + (i + k) * size, rows.first + picked[k] * (size_t)size, (size_t)size);
     }
-for (; i < ids.count; i++) {
+    for (; i < ids.count; i++) {
         const int64_t id = id_at(wide, ids.data, i);
         if ((uint64_t)id >= (uint64_t)rows.count)
             return false;
         /* The id ahead has not been checked, so its product may wrap. */
-if (i + VALUES_AHEAD < ids.count) prefetch_beyond(rows.first, (int64_t)((uint64_t)id_at(wide, ids.data, i + VALUES_AHEAD) * (uint64_t)rows.stride));
+        if (i + VALUES_AHEAD < ids.count)
+            prefetch_beyond(rows.first,
+                            (int64_t)((uint64_t)id_at(wide, ids.data, i + VALUES_AHEAD) *
+                                      (uint64_t)rows.stride));
         memcpy(out + i * size, rows.first + id * rows.stride, (size_t)size);
     }
     return true;

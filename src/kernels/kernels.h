@@ -112,8 +112,9 @@ typedef struct mbd_gemv_kernels {
 } mbd_gemv_kernels;
 
 typedef struct mbd_id_kernels {
-    /* Turns ids into pointers. Returns false, with nothing useful in `out`, if any id is bad. */
-    bool (*locate)(mbd_ids ids, mbd_strided_rows rows, const uint8_t **out);
+    /* Turns `count` ids from `first` on into pointers. Returns false if any id is bad. */
+    bool (*locate)(const mbd_ids *ids, int64_t first, int64_t count, const mbd_strided_rows *rows,
+                   const uint8_t **out);
     /* Copies rows of 1, 2, 4 or 8 bytes. Returns false if any id is bad, and never follows one. */
     bool (*copy_values)(mbd_ids ids, mbd_strided_rows rows, int64_t row_bytes, void *out);
 } mbd_id_kernels;

@@ -17,9 +17,10 @@
 enum {
     LINE = 64,
     TILE_VECTORS = 8,
-/* One pass over a row beats two even when a few of its sums have to live on the stack. */
-MOST_VECTORS = 16,
-    /* The rows that go through a tile together, and so the distance to those that are prefetched. */
+    /* One pass over a row beats two even when a few of its sums have to live on the stack. */
+    MOST_VECTORS = 16,
+    /* The rows that go through a tile together, and so the distance to those that are prefetched.
+     */
     TILE_ROWS = 24,
     LOCKSTEP = 8,
     LOCKSTEP_VECTORS = MBD_GROUP / LANES,
@@ -27,12 +28,12 @@ MOST_VECTORS = 16,
 };
 _Static_assert(TILE_ROWS + 4 <= MBD_LOOKAHEAD, "prefetching must stay within the list of rows");
 
-
 /* What is fixed when a tile is compiled. */
 typedef struct tile_kind {
     mbd_format format;
     mbd_combine combine;
     int vectors;
+    bool full; /* its columns fill every vector */
 } tile_kind;
 
 typedef struct tile {
@@ -42,14 +43,15 @@ typedef struct tile {
     int64_t last_column;
 } tile;
 
-/* The sum of 4-bit rows is short of time for decoding, so each eight vectors of it take the nibbles
- * where they lie in their words, and are put in order at the end. */
-MBD_INLINE bool sums_nibbles_in_place(tile_kind kind, int vector) {
-    return kind.format == MBD_ROWWISE_U4 && kind.combine == MBD_COMBINE_SUM && vector < kind.vectors / 8 * 8;
+/* How many of a tile's vectors are summed in their format's shuffled order. The last may overlap
+ * the one before, and so has to be in plain order unless the tile is known to be full. */
+MBD_INLINE int shuffled_vectors(tile_kind kind) {
+    const int run = kind.combine == MBD_COMBINE_SUM ? shuffle_run(kind.format) : 0;
+    return run ? (kind.vectors - !kind.full) / run * run : 0;
 }
 
 MBD_INLINE int64_t column_of(tile_kind kind, const tile *state, int vector) {
-    const bool may_overlap = step_vectors(kind.format) == 1 && !sums_nibbles_in_place(kind, vector);
+    const bool may_overlap = step_vectors(kind.format) == 1 && !kind.full;
     return may_overlap && vector == kind.vectors - 1 ? state->last_column : vector * LANES;
 }
 
@@ -79,7 +81,8 @@ MBD_INLINE void add_row(tile_kind kind, tile *state, const uint8_t *at, vfloat a
             vf_store(out + column, load_values(format, at, column, affine));
         } else if (kind.combine == MBD_COMBINE_MAX) {
             *result = vf_max(*result, vf_multiply(weight, load_values(format, at, column, affine)));
-        } else if (sums_nibbles_in_place(kind, v)) { *result = vf_fma(factor, vf_nibble_in_place(vi_load(at + v / 8 * sizeof(vint)), v % 8), *result);
+        } else if (v < shuffled_vectors(kind)) {
+            *result = vf_fma(factor, load_shuffled_codes(format, at, v), *result);
         } else {
             if (mbd_has_group_scales(format) && v % step_vectors(format) == 0)
                 factor = vf_multiply(weight, load_group_scale(format, at, column));
@@ -94,7 +97,9 @@ MBD_INLINE void finish_tile(tile_kind kind, tile *state, float scale, const floa
     if (kind.combine == MBD_COMBINE_NONE)
         return;
     MBD_UNROLL
-for (int v = 0; v < kind.vectors; v += 8) if (sums_nibbles_in_place(kind, v)) vf_order_nibble_sums(state->results + v);
+    for (int v = 0; v < kind.vectors; v++)
+        if (v < shuffled_vectors(kind) && (v & (shuffle_run(kind.format) - 1)) == 0)
+            unshuffle_sums(kind.format, state->results + v);
     MBD_UNROLL
     for (int v = 0; v < kind.vectors; v++) {
         vfloat *result = &state->results[v];
@@ -124,7 +129,7 @@ MBD_INLINE void finish_bag(tile_kind kind, tile *state, const mbd_lookup *group,
 
 /* Takes every row of the group through the tile of `columns` columns at `column`. */
 MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column, int64_t columns) {
-    
+
     const int64_t offset = mbd_column_bytes(kind.format, group->first_column + column);
     const int64_t trailer = mbd_column_bytes(kind.format, group->width) - offset;
     const int tile_bytes = (int)mbd_column_bytes(kind.format, kind.vectors * LANES);
@@ -158,29 +163,40 @@ MBD_INLINE int64_t single_tile_columns(mbd_combine combine) {
     return LANES * (combine == MBD_COMBINE_SUM ? MOST_VECTORS : TILE_VECTORS);
 }
 
-/* Does the columns from `column` on, of which there are at least LANES. */
-MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows, int64_t column) {
-    enum { WHOLE = TILE_VECTORS * LANES };
-    const int64_t widest = single_tile_columns(combine);
-    while (column < rows->columns) {
-        /* The last tile must be left a whole vector, and nibbles in place need a whole tile. */
-        const int64_t left = rows->columns - column;
-        const bool awkward = sums_nibbles_in_place((tile_kind){format, combine, TILE_VECTORS}, 0) && left % WHOLE > WHOLE - LANES;
-        const int64_t columns = left <= widest && !awkward ? left : left >= WHOLE + LANES ? WHOLE : WHOLE / 2;
-        switch ((columns + LANES - 1) / LANES) {
-#define CASE(vectors)                                                        \
-    case vectors:                                                            \
-        if ((vectors) * LANES <= widest && (vectors) % step_vectors(format) == 0) \
-        run_tile((tile_kind){format, combine, vectors}, rows, column, columns); \
+MBD_INLINE void run_any_tile(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
+                             int64_t column, int64_t columns) {
+    switch ((columns + LANES - 1) / LANES) {
+#define CASE(vectors)                                                                      \
+    case vectors:                                                                          \
+        if ((vectors)*LANES <= single_tile_columns(combine) &&                             \
+            (vectors) % step_vectors(format) == 0)                                         \
+            run_tile((tile_kind){format, combine, vectors, false}, rows, column, columns); \
         break;
-/* clang-format off */
+        /* clang-format off */
         CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8)
         CASE(9) CASE(10) CASE(11) CASE(12) CASE(13) CASE(14) CASE(15) CASE(16)
 /* clang-format on */
 #undef CASE
-        default:
-            __builtin_unreachable();
-        }
+                default : __builtin_unreachable();
+    }
+}
+
+/* Does the columns from `column` on, of which there are at least LANES. */
+MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
+                                 int64_t column) {
+    enum { WHOLE = TILE_VECTORS * LANES };
+    const int64_t widest = single_tile_columns(combine);
+    while (column < rows->columns) {
+        /* The last tile must be left a whole vector. */
+        const int64_t left = rows->columns - column;
+        const int64_t columns = left <= widest ? left : left >= WHOLE + LANES ? WHOLE : WHOLE / 2;
+        const bool shuffles = combine == MBD_COMBINE_SUM && shuffle_run(format);
+        if (shuffles && columns == WHOLE)
+            run_tile((tile_kind){format, combine, TILE_VECTORS, true}, rows, column, columns);
+        else if (shuffles && columns == MOST_VECTORS * LANES)
+            run_tile((tile_kind){format, combine, MOST_VECTORS, true}, rows, column, columns);
+        else
+            run_any_tile(format, combine, rows, column, columns);
         column += columns;
     }
 }
@@ -188,18 +204,19 @@ MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const m
 /* Does LOCKSTEP rows of a float format, but for their odd columns. Returns where those begin. */
 MBD_INLINE int64_t combine_in_lockstep(mbd_format format, mbd_combine combine,
                                        const mbd_lookup *rows) {
-    const tile_kind kind = {format, combine, LOCKSTEP_VECTORS};
+    const tile_kind kind = {format, combine, LOCKSTEP_VECTORS, true};
     const int64_t offset = mbd_column_bytes(format, rows->first_column);
     const int64_t end =
         (rows->columns % MBD_GROUP ? rows->columns - LANES : rows->columns) / MBD_GROUP * MBD_GROUP;
     /* Loads that need no decoding run far enough ahead by themselves, once a row is started. */
-const bool prefetch_all = format != MBD_F32;
-const uint8_t *const *laters = rows->rows + (prefetch_all ? 2 * LOCKSTEP : LOCKSTEP);
+    const bool prefetch_all = format != MBD_F32;
+    const uint8_t *const *laters = rows->rows + (prefetch_all ? 2 * LOCKSTEP : LOCKSTEP);
     const uint8_t *starts[LOCKSTEP];
     vfloat weights[LOCKSTEP];
     MBD_UNROLL
     for (int r = 0; r < LOCKSTEP; r++) {
-        if (!prefetch_all) __builtin_prefetch(laters[r] + offset);
+        if (!prefetch_all)
+            __builtin_prefetch(laters[r] + offset);
         starts[r] = rows->rows[r];
         weights[r] = weight_of(combine, rows->weights, r);
     }
@@ -210,7 +227,7 @@ const uint8_t *const *laters = rows->rows + (prefetch_all ? 2 * LOCKSTEP : LOCKS
         MBD_UNROLL
         for (int r = 0; r < LOCKSTEP; r++) {
             if (prefetch_all)
-__builtin_prefetch(laters[r] + at);
+                __builtin_prefetch(laters[r] + at);
             add_row(kind, &state, starts[r] + at, load_affine(format, NULL), weights[r],
                     rows->out + (combine == MBD_COMBINE_NONE ? r * rows->columns + column : 0));
         }
@@ -239,14 +256,14 @@ MBD_INLINE void divide_bags(const mbd_lookup *lookup) {
 }
 
 /* Cuts the lookup into groups: as many whole bags as have `together` rows between them, or that
- * many rows of a longer bag. So how a bag is summed depends only on its size and the rows' whole width. */
+ * many rows of a longer bag. So how a bag is summed depends only on its size and the rows' whole
+ * width. */
 MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_lookup *lookup) {
     const bool floats = mbd_formats[format].kind == MBD_KIND_FLOAT;
     const bool single = lookup->width <= single_tile_columns(combine);
- const bool lockstep = floats && !single && mbd_column_bytes(format, lookup->width) >= LOCKSTEP_BYTES;
-    const int32_t together = single ? INT32_MAX
-                             : lockstep                              ? LOCKSTEP
-                                                                     : TILE_ROWS;
+    const bool lockstep =
+        floats && !single && mbd_column_bytes(format, lookup->width) >= LOCKSTEP_BYTES;
+    const int32_t together = single ? INT32_MAX : lockstep ? LOCKSTEP : TILE_ROWS;
     mbd_lookup group = *lookup;
     int32_t done = 0; /* rows of a long bag */
     for (int64_t bag = 0; bag < lookup->bags;) {

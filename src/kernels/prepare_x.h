@@ -26,8 +26,7 @@ MBD_INLINE float mbd_round_group(const float *restrict x, int32_t *restrict code
     /* The reciprocal of a tiny value would overflow, so such a group is scaled up first. */
     const float boost = largest < 0x1p-100F ? 0x1p64F : 1;
     const float factor = largest == 0 ? 0 : 127 / (largest * boost);
-    ROLLED for (int i = 0; i < MBD_GROUP; i++)
-        codes[i] = mbd_round_small(x[i] * boost * factor);
+    ROLLED for (int i = 0; i < MBD_GROUP; i++) codes[i] = mbd_round_small(x[i] * boost * factor);
     return largest / 127;
 }
 

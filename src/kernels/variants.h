@@ -50,11 +50,12 @@ MBD_VECTOR_ISAS(MBD_DECLARE_KERNELS)
 
 /* A prefetch may name any address, which C's pointer arithmetic may not. */
 MBD_INLINE void prefetch_beyond(const uint8_t *start, int64_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)bytes)); /* NOLINT(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)start +
+                                      (uintptr_t)bytes)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* The steps that it takes to read `count` rows, `per_step` at a time from streams that lie that many
- * steps apart. An odd number keeps the streams from meeting in the same sets of the caches. */
+/* The steps that it takes to read `count` rows, `per_step` at a time from streams that lie that
+ * many steps apart. An odd number keeps the streams from meeting in the same sets of the caches. */
 MBD_INLINE int64_t stream_spacing(int64_t count, int64_t per_step) {
     const int64_t steps = mbd_divide_up(count, per_step);
     return steps < 64 ? steps : steps | 1;

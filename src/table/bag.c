@@ -75,14 +75,10 @@ static mbd_status reduce_bags(mbd_stream *stream, const bag_job *job, int64_t fi
     const int64_t width = job->result.width;
     int32_t sizes[BAGS_AT_ONCE];
     float divisors[BAGS_AT_ONCE];
-    mbd_lookup lookup = {.sizes = sizes,
-                         .width = width,
-                         .columns = width,
-                         .divisors = mode == MBD_BAG_MEAN ? divisors : NULL};
-    for (int64_t bag = first; bag < end; bag += lookup.bags) {
+
+    for (int64_t bag = first, bags = 0; bag < end; bag += bags) {
         int64_t count = 0;
-        int64_t bags = 0;
-        for (; bags < mbd_min(BAGS_AT_ONCE, end - bag); bags++) {
+        for (bags = 0; bags < mbd_min(BAGS_AT_ONCE, end - bag); bags++) {
             const int64_t size = bag_size(job, bag + bags);
             if (bags > 0 && count + size > stream->longest_run)
                 break;
@@ -90,8 +86,12 @@ static mbd_status reduce_bags(mbd_stream *stream, const bag_job *job, int64_t fi
             sizes[bags] = (int32_t)size;
             divisors[bags] = (float)mbd_max(size, 1);
         }
-        lookup.bags = bags;
-        lookup.out = (float *)job->out + bag * width;
+        mbd_lookup lookup = {.sizes = sizes,
+                             .bags = bags,
+                             .width = width,
+                             .columns = width,
+                             .divisors = mode == MBD_BAG_MEAN ? divisors : NULL,
+                             .out = (float *)job->out + bag * width};
         MBD_TRY(mbd_stream_combine(stream, mode == MBD_BAG_MAX ? MBD_COMBINE_MAX : MBD_COMBINE_SUM,
                                    count, &lookup, error));
         for (int64_t i = 0; mode == MBD_BAG_MAX && count <= stream->longest_run && i < bags; i++)

@@ -24,7 +24,7 @@ static int64_t longest_exact(mbd_format table, mbd_format x) {
         mbd_max(mbd_code_min(a) * mbd_code_min(b), mbd_code_max(a) * mbd_code_max(b));
     const int64_t lowest =
         mbd_min(mbd_code_min(a) * mbd_code_max(b), mbd_code_max(a) * mbd_code_min(b));
-    return mbd_min(INT32_MAX / highest, lowest ? INT32_MIN / lowest : INT64_MAX);
+    return mbd_min(INT32_MAX / mbd_max(highest, 1), INT32_MIN / mbd_min(lowest, -1));
 }
 
 static mbd_status check_shape(const gemv_call *call, mbd_error *error) {

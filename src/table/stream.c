@@ -109,10 +109,11 @@ __attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_
     return MBD_OK;
 }
 
-static mbd_status locate_rows(mbd_stream *stream, int64_t first, int64_t count, mbd_error *error) {
+MBD_INLINE mbd_status locate_rows(mbd_stream *stream, int64_t first, int64_t count,
+                                  mbd_error *error) {
     const mbd_table *table = stream->source->table;
-    if (!table->isa->ids->locate(mbd_ids_part(stream->source->ids, first, count),
-                                 table->pieces[0].rows, stream->rows + stream->tail))
+    if (!table->isa->ids->locate(&stream->source->ids, first, count, &table->pieces[0].rows,
+                                 stream->rows + stream->tail))
         return mbd_report_bad_id(stream->source, first, first + count, error);
     stream->tail += count;
     return MBD_OK;
@@ -131,7 +132,8 @@ mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) 
             mbd_min(mbd_round_up(missing, LEAST_FILL), stream->end_id - stream->next_id);
         if (stream->tail + more > MBD_STREAM_ROOM)
             move_to_front(stream);
-        MBD_TRY((stream->simple ? locate_rows : find_rows)(stream, stream->next_id, more, error));
+        MBD_TRY(stream->simple ? locate_rows(stream, stream->next_id, more, error)
+                               : find_rows(stream, stream->next_id, more, error));
         stream->next_id += more;
     }
     if (stream->next_id == stream->end_id) {

@@ -33,7 +33,7 @@ static double *values_of(mbd_table *table) {
 /* Half a step of the format, as a share of the largest magnitude. */
 static const struct {
     mbd_format format;
-    double error;
+    float error;
     bool scalable;
 } lossy[] = {
     {MBD_F16, 0x1p-11, false},

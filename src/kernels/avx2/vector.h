@@ -16,6 +16,9 @@ typedef __m256i vint;
 /* Fixes a value in a register here, so that the compiler does not regroup a sum and then spill. */
 #define VECTOR_PIN(value) __asm__("" : "+x"(value))
 
+/* The same, and the compiler keeps these in the order in which they are written. */
+#define VECTOR_PIN_IN_ORDER(value) __asm__ volatile("" : "+x"(value))
+
 /* Floats */
 
 MBD_INLINE vfloat vf_all(float value) {
@@ -63,6 +66,12 @@ MBD_INLINE vfloat vf_keep_last(vfloat v, int count) {
     const vint from_end = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0);
     return _mm256_and_ps(
         v, _mm256_castsi256_ps(_mm256_cmpgt_epi32(_mm256_set1_epi32(count), from_end)));
+}
+
+MBD_INLINE vfloat vf_set_lane(vfloat v, int lane, float value) {
+    const vint chosen =
+        _mm256_cmpeq_epi32(_mm256_set1_epi32(lane), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return _mm256_blendv_ps(v, vf_all(value), _mm256_castsi256_ps(chosen));
 }
 
 MBD_INLINE float vf_sum(vfloat v) {
@@ -203,8 +212,10 @@ MBD_INLINE bool vids_any_negative(vids v) {
 MBD_INLINE void copy_eight_words(const uint8_t *words, const uint64_t picked[8], uint8_t *out) {
     vfloat pairs[4];
     for (int k = 0; k < 4; k++)
-        pairs[k] = _mm256_blend_ps(vf_load_all(words + 4 * picked[2 * k]), vf_load_all(words + 4 * picked[2 * k + 1]), 0xaa);
-    vf_store(out, _mm256_blend_ps(_mm256_blend_ps(pairs[0], pairs[1], 0xcc), _mm256_blend_ps(pairs[2], pairs[3], 0xcc), 0xf0));
+        pairs[k] = _mm256_blend_ps(vf_load_all(words + 4 * picked[2 * k]),
+                                   vf_load_all(words + 4 * picked[2 * k + 1]), 0xaa);
+    vf_store(out, _mm256_blend_ps(_mm256_blend_ps(pairs[0], pairs[1], 0xcc),
+                                  _mm256_blend_ps(pairs[2], pairs[3], 0xcc), 0xf0));
 }
 
 /* Transposes the 4 x 4 words in each half of four vectors. */
@@ -217,6 +228,19 @@ MBD_INLINE void transpose_halves(vint words[4]) {
     words[1] = _mm256_unpackhi_epi64(low01, low23);
     words[2] = _mm256_unpacklo_epi64(high01, high23);
     words[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+/* One half of a vector of bf16, without moving any between the vector's two sides. */
+MBD_INLINE vfloat vf_bf16_in_place(vint values, int half) {
+    const vint zero = _mm256_setzero_si256();
+    return vf_from_bits(half ? _mm256_unpackhi_epi16(zero, values)
+                             : _mm256_unpacklo_epi16(zero, values));
+}
+
+MBD_INLINE void vf_order_bf16_sums(vfloat sums[2]) {
+    const vfloat first = _mm256_permute2f128_ps(sums[0], sums[1], 0x20);
+    sums[1] = _mm256_permute2f128_ps(sums[0], sums[1], 0x31);
+    sums[0] = first;
 }
 
 /* Nibble k of each word, times 16^k because it is not shifted down. The top one has to be. */
