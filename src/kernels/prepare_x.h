@@ -48,7 +48,7 @@ MBD_INLINE float mbd_arrange_group(mbd_x_layout layout, const int32_t *restrict 
             narrow[i] = (uint8_t)codes[i];
     }
     if (!layout.evens_first)
-        memcpy(values, narrow, (size_t)(MBD_GROUP * layout.value_bytes));
+        memcpy(values, narrow, MBD_GROUP * (size_t)layout.value_bytes);
     ROLLED for (int i = 0; i < MBD_GROUP / 2; i++) {
         if (layout.evens_first && layout.value_bytes == 2) {
             const uint32_t pair = mbd_load_u32(narrow + 4 * i);

@@ -50,8 +50,8 @@ MBD_VECTOR_ISAS(MBD_DECLARE_KERNELS)
 
 /* A prefetch may name any address, which C's pointer arithmetic may not. */
 MBD_INLINE void prefetch_beyond(const uint8_t *start, int64_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)start +
-                                      (uintptr_t)bytes)); /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)bytes));
 }
 
 /* The steps that it takes to read `count` rows, `per_step` at a time from streams that lie that

@@ -209,8 +209,9 @@ static mbd_status sum_columns(mbd_stream *stream, const mbd_product *product, in
  * than there are vectors to make that pay. */
 static int64_t column_items(const mbd_product *product) {
     const int64_t items = mbd_max(1, product->table->info.width / COLUMNS_PER_ITEM);
-    return mbd_lookups_read_in_place(product->table) ? items
-                                                     : mbd_min(items, product->result.count);
+    return mbd_lookups_read_in_place(product->table)
+               ? items
+               : mbd_max(1, mbd_min(items, product->result.count));
 }
 
 /* The last item also takes the odd columns, which would be too few for a kernel by themselves. */
