@@ -127,6 +127,10 @@ static bool parse_value(arguments *parsed, option_id id, const char *text) {
         return parse_integer(command, option, value);
     case VALUE_TILE:
         return parse_tile(command, option, value);
+    case VALUE_SIZE:
+        return size_parse(text, &value->integer) ||
+               FAIL_USAGE(command, "%s is a size of a byte or more, such as 512M or 1.5G, not '%s'",
+                          option->name, text);
     case VALUE_REAL:
         return (!number_parse(span_of(text), MBD_F32, &value->real) && isfinite(value->real)) ||
                FAIL_USAGE(command, "%s is a finite number such as 0.5, not '%s'", option->name,

@@ -7,7 +7,7 @@
 /* All zero for an option that was not given. */
 typedef struct option_value {
     const char *text; /* as typed; a flag's own name */
-    int64_t integer;  /* also a choice's index, an mbd_format or a tile's rows */
+    int64_t integer;  /* also a choice's index, an mbd_format, bytes or a tile's rows */
     int64_t columns;  /* of a tile */
     float real;
 } option_value;

@@ -133,6 +133,11 @@ const option_spec option_specs[OPTION_COUNT] = {
                               "block"},
     [OPTION_OUTPUT] = {OPTION("--output", "OUT", VALUE_PATH), .letter = "-o",
                        .help = "the .npy, .safetensors or .gguf file to write"},
+    [OPTION_MEMORY] = {OPTION("--memory", "SIZE", VALUE_SIZE),
+                       .help = "leave the table on disk, and read it in at most this much RAM, "
+                               "such as 512M or 2G"},
+    [OPTION_NO_HOT_TIER] = {FLAG("--no-hot-tier"), .needs = OPTION_MEMORY,
+                            .help = "keep no rows in RAM from one batch to the next"},
     [OPTION_THREADS] = {OPTION("--threads", "N", VALUE_INTEGER), .least = 1,
                         .most = MBD_MAX_THREADS, .help = "the most threads to use"},
     [OPTION_STATS] = {OPTION("--stats", "FILE.json", VALUE_PATH),
@@ -142,7 +147,7 @@ const option_spec option_specs[OPTION_COUNT] = {
 };
 
 #define TABLE_OPTIONS OPTION_TENSOR, OPTION_FORMAT, OPTION_WIDTH, OPTION_SCALE, OPTION_SCALE_BLOCK
-#define COMMON_OPTIONS TABLE_OPTIONS, OPTION_THREADS, OPTION_STATS, OPTION_HELP
+#define COMMON_OPTIONS TABLE_OPTIONS, OPTION_MEMORY, OPTION_THREADS, OPTION_STATS, OPTION_HELP
 
 const command_spec command_specs[] = {
     {

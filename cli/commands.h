@@ -33,6 +33,8 @@ typedef enum option_id {
     OPTION_SCALING,
     OPTION_BLOCK,
     OPTION_OUTPUT,
+    OPTION_MEMORY,
+    OPTION_NO_HOT_TIER,
     OPTION_THREADS,
     OPTION_STATS,
     OPTION_JSON,
@@ -47,6 +49,7 @@ typedef enum value_kind {
     VALUE_NUMBERS, /* a file of numbers, "-", or the numbers themselves */
     VALUE_INTEGER,
     VALUE_REAL,
+    VALUE_SIZE,   /* parsed to bytes */
     VALUE_TILE,   /* ROWSxCOLUMNS */
     VALUE_CHOICE, /* parsed to its place among the choices */
     VALUE_FORMAT, /* parsed to an mbd_format, which must be among the choices */
@@ -78,7 +81,7 @@ typedef struct command_spec {
     bool (*run)(struct job *job);
     const char *summary;
     const char *description;
-    option_id options[20]; /* in the order of the help, the operand first */
+    option_id options[32]; /* in the order of the help, the operand first */
     int required;          /* how many of the options, from the first on, must be given */
     example examples[4];   /* ends at one with no line */
     /* A list of the operand's values with a summary each, or NULL. */

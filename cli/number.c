@@ -1,5 +1,6 @@
 #include "number.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -97,4 +98,28 @@ const char *number_parse(span text, mbd_format format, void *value) {
     }
     *(float *)value = strtof(text.start, NULL);
     return finite && isinf(*(float *)value) ? "is too large for f32" : NULL;
+}
+
+/* 0 for what is no unit. */
+static long double unit_bytes(const char *unit) {
+    static const char prefixes[] = "kmgtp";
+    if (!*unit || strcasecmp(unit, "b") == 0)
+        return 1;
+    const char *prefix = strchr(prefixes, tolower((unsigned char)*unit++));
+    const bool decimal = strcasecmp(unit, "b") == 0;
+    const bool binary = !*unit || strcasecmp(unit, "i") == 0 || strcasecmp(unit, "ib") == 0;
+    return prefix && (decimal || binary) ? powl(decimal ? 1000 : 1024, prefix - prefixes + 1) : 0;
+}
+
+bool size_parse(const char *text, int64_t *bytes) {
+    const span number = {text, strspn(text, "0123456789.eE+")};
+    const char *unit = text + number.length + strspn(text + number.length, " ");
+    numeral parts;
+    if (!numeral_split(number, &parts))
+        return false;
+    const long double size = strtold(text, NULL) * unit_bytes(unit);
+    if (!(size >= 1 && size < 0x1p63L - 1))
+        return false;
+    *bytes = llroundl(size);
+    return true;
 }

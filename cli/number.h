@@ -41,4 +41,8 @@ bool is_number(span text);
  * written 3, 3.0 or 3.000e+00. */
 const char *number_parse(span text, mbd_format format, void *value);
 
+/* Reads "4096", "512M", "1.5 GiB" or "2gb" as a positive number of bytes. As in GNU's tools, G and
+ * GiB are powers of 1024 and GB is a power of 1000. */
+bool size_parse(const char *text, int64_t *bytes);
+
 #endif
