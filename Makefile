@@ -22,14 +22,14 @@ with_asan = LD_PRELOAD="$$(cc -print-file-name=libasan.so) libstdc++.so.6" PYTHO
             ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_sigbus=0
 extension_tests = $(addprefix tests/python/test_,arrays.py errors.py files.py lifetime.py)
 
-.PHONY: all run test lint bench package clean needs-build needs-test needs-lint needs-package
+.PHONY: all run test lint bench package clean needs-run needs-test needs-lint needs-package
 .NOTPARALLEL:
 
 all:
 	@tools/install-packages --check build
 	$(call build,release)
 
-run: needs-build all
+run: needs-run all
 	build/membound bench
 	@printf '%s\n' '' 'Now try a file of your own (.safetensors, .gguf, .npy or a model folder):' \
 	  '  build/membound info FILE' \
@@ -71,7 +71,7 @@ package: needs-package all .venv/packagers-installed
 clean:
 	rm -rf build dist .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
-needs-build needs-test needs-lint needs-package:
+needs-run needs-test needs-lint needs-package:
 	@tools/install-packages $(@:needs-%=%)
 
 .venv/tools-installed: tools/requirements.txt packaging/requirements.txt

@@ -39,7 +39,7 @@ static json_t *json_of_machine(const mbd_machine *machine) {
         formats = appended(formats, json_pack("{s:s, s:b}", "name", mbd_format_name(format),
                                               "writable", mbd_format_describe(format)->writable));
     // clang-format off
-    return json_pack("{s:s, s:o, s:o, s:i, s:I, s:o, s:o, s:s, s:i, s:o, s:o}",
+    return json_pack("{s:s, s:o, s:o, s:i, s:I, s:o, s:o, s:s, s:s, s:s, s:i, s:o, s:o}",
                      "version", mbd_version(),
                      "compiler", json_of_name(machine->compiler),
                      "cpu", json_of_name(machine->cpu),
@@ -47,6 +47,8 @@ static json_t *json_of_machine(const mbd_machine *machine) {
                      "memory_bytes", (json_int_t)machine->memory_bytes,
                      "cache_bytes", json_of_shape(3, machine->cache_bytes),
                      "huge_pages", json_of_name(machine->huge_pages),
+                     "disk_reads", machine->disk_reads,
+                     "missing", machine->missing,
                      "isa", mbd_isa(),
                      "threads", mbd_threads(),
                      "kernels", kernels,
@@ -94,6 +96,9 @@ static bool show_machine(bool as_json) {
                known(machine.memory_bytes ? size_text(machine.memory_bytes).text : ""));
     print_fact("caches", "%s", known(caches.text));
     print_fact("huge pages", "%s", known(machine.huge_pages));
+    print_fact("disk reads", "%s", machine.disk_reads);
+    if (*machine.missing)
+        print_fact("built without", "%s", machine.missing);
     print_fact("instruction set", "%s", mbd_isa());
     print_kernels();
     print_fact("reads", "%s", choices_joined(option_specs[OPTION_FORMAT].choices, " ").text);

@@ -16,6 +16,17 @@ add_library(membound_jansson INTERFACE IMPORTED)
 target_include_directories(membound_jansson INTERFACE ${JANSSON_INCLUDE_DIR})
 target_link_libraries(membound_jansson INTERFACE ${JANSSON_LIBRARY})
 
+# Optional: without it, tables on disk are read on threads.
+find_path(LIBURING_INCLUDE_DIR liburing.h)
+find_library(LIBURING_LIBRARY uring)
+add_library(membound_liburing INTERFACE IMPORTED)
+if(MEMBOUND_LIBURING AND LIBURING_INCLUDE_DIR AND LIBURING_LIBRARY)
+  target_include_directories(membound_liburing INTERFACE ${LIBURING_INCLUDE_DIR})
+  target_link_libraries(membound_liburing INTERFACE ${LIBURING_LIBRARY})
+  target_compile_definitions(membound_liburing INTERFACE MBD_HAVE_LIBURING)
+  set(optional_libraries -luring)
+endif()
+
 find_package(OpenMP COMPONENTS C)
 if(NOT OpenMP_C_FOUND)
   membound_missing("OpenMP for this compiler" libomp-dev libomp-devel)

@@ -3,11 +3,14 @@ if(SKBUILD)
   install(TARGETS membound_python LIBRARY DESTINATION membound COMPONENT wheel)
   # Among the wheel's scripts it could not find a bundled jansson after `pip install --user`.
   install(TARGETS membound_cli RUNTIME DESTINATION membound_command COMPONENT wheel)
-  # packaging/build goes on to copy jansson into the wheel, so its notice must travel too.
-  if(MEMBOUND_JANSSON_LICENSE)
-    install(FILES ${MEMBOUND_JANSSON_LICENSE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses
-            RENAME LICENSE.jansson COMPONENT wheel)
-  endif()
+  # packaging/build goes on to copy these into the wheel, so their notices must travel too.
+  foreach(library IN ITEMS jansson liburing)
+    string(TOUPPER ${library} name)
+    if(MEMBOUND_${name}_LICENSE)
+      install(FILES ${MEMBOUND_${name}_LICENSE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses
+              RENAME LICENSE.${library} COMPONENT wheel)
+    endif()
+  endforeach()
   return()
 endif()
 

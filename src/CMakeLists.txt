@@ -1,26 +1,40 @@
-file(GLOB sources CONFIGURE_DEPENDS base/*.c platform/*.c codec/*.c files/*.c kernels/*.c table/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
 
 # Only an instruction set's own folder gets its flags, so the rest runs on any CPU.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   file(GLOB avx2_sources CONFIGURE_DEPENDS kernels/avx2/*.c)
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  list(PREPEND sources ${avx2_sources})
+  add_library(membound_vector_objects OBJECT ${avx2_sources})
+  target_include_directories(membound_vector_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+  set(vector_objects $<TARGET_OBJECTS:membound_vector_objects>)
 endif()
 
 add_library(membound_objects OBJECT ${sources})
 target_include_directories(membound_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(membound_objects PRIVATE membound_jansson OpenMP::OpenMP_C)
+target_link_libraries(membound_objects PRIVATE membound_jansson membound_liburing OpenMP::OpenMP_C)
 
 # The static library serves the command and the tests; users link the shared one.
-add_library(membound SHARED $<TARGET_OBJECTS:membound_objects>)
-add_library(membound_static STATIC $<TARGET_OBJECTS:membound_objects>)
+add_library(membound SHARED $<TARGET_OBJECTS:membound_objects> ${vector_objects})
+add_library(membound_static STATIC $<TARGET_OBJECTS:membound_objects> ${vector_objects})
 add_library(membound::membound ALIAS membound)
 foreach(library IN ITEMS membound membound_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:include>)
-  target_link_libraries(${library} PRIVATE membound_jansson OpenMP::OpenMP_C Threads::Threads m)
+  target_link_libraries(${library} PRIVATE membound_jansson membound_liburing OpenMP::OpenMP_C Threads::Threads m)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME membound
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                         ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
 set_target_properties(membound PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# Its threads and signal handler outlive any call, so it must never be unloaded.
+target_link_options(membound PRIVATE LINKER:-z,nodelete)
+
+# For the race tests. The vector kernels keep no state, and take the longest to compile.
+if(MEMBOUND_RACE_TESTS)
+  add_library(membound_race_checked STATIC ${sources} ${vector_objects})
+  target_include_directories(membound_race_checked PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(membound_race_checked PUBLIC membound_jansson membound_liburing
+                        OpenMP::OpenMP_C Threads::Threads m)
+  target_compile_options(membound_race_checked PUBLIC -O1 -g1 -fsanitize=thread)
+  target_link_options(membound_race_checked PUBLIC -fsanitize=thread)
+endif()

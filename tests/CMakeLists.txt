@@ -23,3 +23,15 @@ target_link_libraries(example_lookup PRIVATE membound::membound)
 add_test(NAME example_lookup COMMAND example_lookup example.safetensors)
 set_tests_properties(example_lookup PROPERTIES PASS_REGULAR_EXPRESSION
                      "bag means: 1.5 and 3\nproduct: 0 64 128 192\nrefused: id 4 at position 1")
+
+# This one makes reads fail.
+target_link_options(test_disk_faults PRIVATE LINKER:--wrap=pread,--wrap=open,--wrap=madvise
+                    LINKER:--wrap=io_uring_submit_and_wait,--wrap=pthread_create)
+
+if(MEMBOUND_RACE_TESTS)
+  add_executable(race_disk_callers c/test_disk_callers.c ${helpers})
+  target_link_libraries(race_disk_callers PRIVATE membound_race_checked ${CMOCKA_LIBRARY})
+  # ThreadSanitizer cannot start under the widest randomisation of addresses.
+  add_test(NAME race_disk_callers COMMAND setarch -R $<TARGET_FILE:race_disk_callers>)
+  set_tests_properties(race_disk_callers PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+endif()

@@ -19,6 +19,9 @@ typedef struct mbd_open_options {
     /* The scale tensor's name. NULL finds the one beside the tensor, and "" applies none. */
     const char *scale;
     int64_t scale_block[2]; /* as in mbd_wrap_options */
+    /* If not 0, rows are read from disk as they are needed, in at most this many bytes of RAM. */
+    int64_t memory;
+    bool no_hot_tier; /* under `memory`, keep no rows from one lookup to the next */
 } mbd_open_options;
 #define MBD_OPEN_OPTIONS_INIT \
     { .size = sizeof(mbd_open_options) }

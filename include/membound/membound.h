@@ -2,6 +2,7 @@
 #ifndef MEMBOUND_MEMBOUND_H
 #define MEMBOUND_MEMBOUND_H
 
+#include <membound/disk.h>
 #include <membound/file.h>
 #include <membound/format.h>
 #include <membound/gemv.h>

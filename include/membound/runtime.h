@@ -62,6 +62,8 @@ typedef struct mbd_machine {
     int64_t cache_bytes[3]; /* L1 data, L2 and L3, as one core sees them */
     char huge_pages[16];    /* the kernel's mode: "always", "madvise" or "never" */
     const char *compiler;
+    const char *disk_reads; /* how tables under a cap are read: "io_uring" or "threads" */
+    const char *missing;    /* the optional libraries that this build lacks */
 } mbd_machine;
 
 MBD_API void mbd_machine_describe(mbd_machine *machine);

@@ -45,7 +45,7 @@ MBD_INLINE uint32_t mbd_minifloat_rebias(mbd_minifloat type) {
     return (128U - (1U << (type.exponent_bits - 1))) << 23;
 }
 
-MBD_INLINE uint32_t mbd_select(bool first, uint32_t a, uint32_t b) {
+MBD_INLINE uint32_t mbd_choose_bits(bool first, uint32_t a, uint32_t b) {
     return (a & -(uint32_t)first) | (b & ~-(uint32_t)first);
 }
 
@@ -59,10 +59,11 @@ MBD_INLINE float mbd_minifloat_decode(mbd_minifloat type, uint32_t code) {
     /* A subnormal is read as if it had the least normal exponent, less that leading one. */
     const float subnormal = mbd_bits_float(normal + (1U << 23)) -
                             mbd_bits_float(mbd_minifloat_rebias(type) + (1U << 23));
-    uint32_t bits = mbd_select(magnitude >> type.mantissa_bits, normal, mbd_float_bits(subnormal));
-    bits =
-        mbd_select(magnitude >= mbd_minifloat_limit(type),
-                   type.has_infinity ? MBD_F32_INFINITY | magnitude << shift : MBD_F32_NAN, bits);
+    uint32_t bits =
+        mbd_choose_bits(magnitude >> type.mantissa_bits, normal, mbd_float_bits(subnormal));
+    bits = mbd_choose_bits(magnitude >= mbd_minifloat_limit(type),
+                           type.has_infinity ? MBD_F32_INFINITY | magnitude << shift : MBD_F32_NAN,
+                           bits);
     return mbd_bits_float(bits | code >> sign_bit << 31);
 }
 
@@ -79,11 +80,11 @@ MBD_INLINE uint32_t mbd_minifloat_encode(mbd_minifloat type, float value, uint32
         const uint32_t pivot = rebias + ((uint32_t)(shift + 1) << 23);
         const uint32_t subnormal =
             mbd_float_bits(mbd_bits_float(bits) + mbd_bits_float(pivot)) - pivot;
-        code = mbd_select(bits < rebias + (1U << 23), subnormal, code);
+        code = mbd_choose_bits(bits < rebias + (1U << 23), subnormal, code);
     }
     *overflow |= (code >= limit) & (bits < MBD_F32_INFINITY);
-    code = mbd_select(code >= limit, limit, code);
-    code |= mbd_select(bits > MBD_F32_INFINITY, 1U << (type.mantissa_bits - 1), 0);
+    code = mbd_choose_bits(code >= limit, limit, code);
+    code |= mbd_choose_bits(bits > MBD_F32_INFINITY, 1U << (type.mantissa_bits - 1), 0);
     return code | mbd_float_bits(value) >> 31 << sign_bit;
 }
 
@@ -100,7 +101,7 @@ MBD_INLINE bool mbd_store_f16(void *at, float value) {
 
 /* 2^(code - 127). Code 0 is an f32 subnormal, not zero, and 255 is NaN. */
 MBD_INLINE float mbd_e8m0_decode(uint32_t code) {
-    return mbd_bits_float(code << 23 | mbd_select(code == 0 || code == 255, 1U << 22, 0));
+    return mbd_bits_float(code << 23 | mbd_choose_bits(code == 0 || code == 255, 1U << 22, 0));
 }
 
 #endif

@@ -15,6 +15,17 @@ enum {
     MBD_MAX_JSON_BYTES = 100000000,
 };
 
+/* What a tensor of [rows, slot] bytes holds, when it is packed for disk. Each slot has a row, then
+ * that row's scales if there are any, then zeros. */
+typedef struct mbd_slots {
+    mbd_format format;
+    int rank;
+    int64_t shape[MBD_MAX_RANK];
+    int64_t width;
+    mbd_format scale_format; /* MBD_FORMAT_AUTO for none */
+    int64_t scale_block;     /* the columns that share a scale */
+} mbd_slots;
+
 typedef struct mbd_tensor {
     mbd_tensor_info info;
     const uint8_t *data; /* NULL if it lies in a shard that was not opened; info.path says which */
@@ -23,6 +34,7 @@ typedef struct mbd_tensor {
     bool is_boolean;
     bool column_major;
     bool big_endian;
+    const mbd_slots *slots; /* NULL for an ordinary tensor */
 
     /* The file records which scale applies (info.scale, or none), so names decide nothing. */
     bool states_scale;

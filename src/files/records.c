@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arith.h"
 #include "files/json.h"
 
 #define VERSION "1"
@@ -11,13 +12,20 @@
 #define TENSORS_KEY "membound.tensors"
 #define TYPES_KEY "membound.types"
 
-static mbd_status apply_format(mbd_tensor_info *info, const json_t *record, mbd_error *error) {
-    const char *name = json_string_value(json_object_get(record, "format"));
-    mbd_format format;
+static mbd_status read_format(const json_t *record, const char *key, mbd_format *format,
+                              mbd_error *error) {
+    const char *name = json_string_value(json_object_get(record, key));
     if (!name)
-        return MBD_FAIL(error, MBD_ERROR_CONTENT, "it names no format");
-    if (mbd_format_parse(name, &format, NULL) != MBD_OK || !mbd_format_describe(format))
+        return MBD_FAIL(error, MBD_ERROR_CONTENT, "it names no %s", key);
+    if (mbd_format_parse(name, format, NULL) != MBD_OK)
         return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED, "this membound has no format '%s'", name);
+    return MBD_OK;
+}
+
+static mbd_status apply_format(mbd_tensor_info *info, const json_t *record, mbd_error *error) {
+    mbd_format format;
+    MBD_TRY(read_format(record, "format", &format, error));
+    const char *name = mbd_format_name(format);
     if (info->format != format && info->format != MBD_U8 && info->format != MBD_I8)
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "%s cannot be stored as %s", name,
                         info->stored_type);
@@ -34,12 +42,43 @@ static mbd_status apply_format(mbd_tensor_info *info, const json_t *record, mbd_
     return MBD_OK;
 }
 
+static mbd_status apply_slots(mbd_model *model, mbd_tensor *tensor, const json_t *record,
+                              mbd_error *error) {
+    const mbd_tensor_info *info = &tensor->info;
+    mbd_slots slots = {0};
+    MBD_TRY(read_format(record, "format", &slots.format, error));
+    slots.rank = mbd_json_read_sizes(json_object_get(record, "shape"), MBD_MAX_RANK, slots.shape);
+    mbd_rows rows;
+    bool fits = info->format == MBD_U8 && info->rank == 2 && info->bytes > 0 && slots.rank >= 0 &&
+                mbd_shape_rows(slots.format, slots.rank, slots.shape, &rows) &&
+                rows.count == info->shape[0] && rows.count == (slots.rank ? slots.shape[0] : 1) &&
+                rows.width > 0 && rows.row_bytes <= info->shape[1];
+    if (fits && json_object_get(record, "scale_format")) {
+        MBD_TRY(read_format(record, "scale_format", &slots.scale_format, error));
+        slots.scale_block = json_integer_value(json_object_get(record, "scale_block"));
+        fits = mbd_format_describe(slots.scale_format)->plain &&
+               mbd_format_describe(slots.format)->kind != MBD_KIND_QUANTISED &&
+               slots.scale_block > 0 && slots.scale_block <= rows.width &&
+               mbd_format_row_bytes(slots.scale_format,
+                                    mbd_divide_up(rows.width, slots.scale_block)) <=
+                   info->shape[1] - rows.row_bytes;
+    }
+    if (!fits)
+        return MBD_FAIL(error, MBD_ERROR_CONTENT, "its slots do not fit the tensor's bytes");
+    slots.width = rows.width;
+    tensor->slots = (const void *)mbd_arena_copy(&model->arena, &slots, sizeof slots);
+    return tensor->slots ? MBD_OK : MBD_FAIL_HEADER_MEMORY(error);
+}
+
 static mbd_status apply_record(mbd_model *model, mbd_tensor *tensor, const json_t *record,
                                mbd_error *error) {
     if (!json_is_object(record))
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "it is not an object");
     if (json_object_get(record, "format") || json_object_get(record, "shape"))
         MBD_TRY(apply_format(&tensor->info, record, error));
+
+    if (json_object_get(record, "slots"))
+        MBD_TRY(apply_slots(model, tensor, json_object_get(record, "slots"), error));
 
     const json_t *scale = json_object_get(record, "scale");
     tensor->states_scale = scale != NULL;
@@ -100,6 +139,18 @@ mbd_status mbd_records_apply(mbd_model *model, size_t first_tensor, size_t first
     return status;
 }
 
+static mbd_status add_slots(json_t *record, const mbd_slots *slots, mbd_error *error) {
+    json_t *object = json_object();
+    MBD_TRY(mbd_json_set(record, "slots", object, error));
+    MBD_TRY(mbd_json_set(object, "format", json_string(mbd_format_name(slots->format)), error));
+    MBD_TRY(mbd_json_set(object, "shape", mbd_json_sizes(slots->rank, slots->shape), error));
+    if (!slots->scale_format)
+        return MBD_OK;
+    MBD_TRY(mbd_json_set(object, "scale_format", json_string(mbd_format_name(slots->scale_format)),
+                         error));
+    return mbd_json_set(object, "scale_block", json_integer(slots->scale_block), error);
+}
+
 static mbd_status add_record(json_t *records, const mbd_entry *entry, mbd_error *error) {
     const mbd_tensor *tensor = &entry->tensor;
     const mbd_tensor_info *info = &tensor->info;
@@ -109,6 +160,8 @@ static mbd_status add_record(json_t *records, const mbd_entry *entry, mbd_error 
         MBD_TRY(mbd_json_set(record, "format", json_string(mbd_format_name(info->format)), error));
         MBD_TRY(mbd_json_set(record, "shape", mbd_json_sizes(info->rank, info->shape), error));
     }
+    if (tensor->slots)
+        MBD_TRY(add_slots(record, tensor->slots, error));
     if (tensor->states_scale)
         MBD_TRY(mbd_json_set(record, "scale", info->scale ? json_string(info->scale) : json_null(),
                              error));
@@ -136,7 +189,7 @@ mbd_status mbd_records_make(const mbd_contents *contents, const json_t *types, j
     mbd_status status = MBD_OK;
     for (size_t i = 0; status == MBD_OK && i < contents->entry_count; i++) {
         const mbd_entry *entry = &contents->entries[i];
-        if (entry->is_disguised || entry->tensor.states_scale)
+        if (entry->is_disguised || entry->tensor.states_scale || entry->tensor.slots)
             status = add_record(records, entry, error);
     }
     if (status == MBD_OK)

@@ -248,7 +248,9 @@ static mbd_status lay_out(const mbd_contents *contents, mbd_buffer *header, int6
         mbd_json_write(object, header);
     json_decref(object);
     MBD_TRY(status);
-    mbd_buffer_fill(header, ' ', -header->size % CACHE_LINE);
+    /* Slots lie inside sectors only if the first begins at one. */
+    const bool has_slots = contents->entry_count > 0 && contents->entries[0].tensor.slots;
+    mbd_buffer_fill(header, ' ', -header->size % (has_slots ? 4096 : CACHE_LINE));
     if (header->failed)
         return MBD_FAIL_HEADER_MEMORY(error);
     const size_t length = header->size - LENGTH_BYTES;

@@ -9,7 +9,7 @@ typedef struct mbd_arena {
     struct mbd_arena_block *last;
 } mbd_arena;
 
-/* Copies `size` bytes and ends them with a NUL. */
+/* Copies `size` bytes to an address aligned for a pointer, and ends them with a NUL. */
 char *mbd_arena_copy(mbd_arena *arena, const void *data, size_t size);
 MBD_PRINTF(2) char *mbd_arena_format(mbd_arena *arena, const char *format, ...);
 void mbd_arena_free(mbd_arena *arena);

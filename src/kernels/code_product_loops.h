@@ -127,7 +127,8 @@ static vfloat gather_scales(const mbd_code_product *product, const tile_rows *ro
     float scales[LANES];
     for (int lane = 0; lane < LANES; lane++)
         scales[lane] =
-            product->scales[row_of(product, rows, panel, lane) * product->scales_per_row + index];
+            product->scales
+                .values[row_of(product, rows, panel, lane) * product->scales.per_row + index];
     return vf_load(scales);
 }
 
@@ -199,11 +200,11 @@ MBD_INLINE void multiply_code_tile(tile_shape shape, const mbd_code_product *pro
     uint8_t room[LANES][MBD_GROUP];
     int64_t next_scale_at = 0;
     for (int64_t offset = 0, index = 0; offset < end; offset += group_bytes, x += x_step) {
-        if (mbd_is_integer(shape.format) && product->scales && offset == next_scale_at) {
+        if (mbd_is_integer(shape.format) && product->scales.values && offset == next_scale_at) {
             MBD_UNROLL
             for (int p = 0; p < shape.panels; p++)
                 sums.scales[p] = gather_scales(product, rows, p, index);
-            next_scale_at = ++index * product->groups_per_scale * group_bytes;
+            next_scale_at = ++index * (product->scales.columns / MBD_GROUP) * group_bytes;
         }
         if (!shape.packed && !mbd_has_group_scales(shape.format) &&
             __builtin_expect(offset + group_bytes > end, 0)) {

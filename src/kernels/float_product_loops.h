@@ -40,38 +40,101 @@ MBD_INLINE void add_float_columns(mbd_format format, int vectors, int steps, int
     }
 }
 
+/* FP8 decodes much faster a whole group at a time, if it may come out too small by a power of two
+ * and need only note that there was a NaN. */
+MBD_INLINE void add_fp8_group(mbd_format format, int vectors, float_tile *tile, const float *x,
+                              int64_t width, int64_t column, vint *nans) {
+    MBD_UNROLL
+    for (int r = 0; r < STREAMS; r++) {
+        vfloat values[MBD_GROUP / LANES];
+        if (format == MBD_FP8_E4M3)
+            vf_load_e4m3_group(tile->rows[r] + column, values, nans);
+        else
+            vf_load_e5m2_group(tile->rows[r] + column, values);
+        MBD_UNROLL
+        for (int step = 0; step < MBD_GROUP / LANES; step++) {
+            MBD_UNROLL
+            for (int v = 0; v < vectors; v++) {
+                tile->sums[r][v] = vf_fma(
+                    values[step], vf_load(x + v * width + column + step * LANES), tile->sums[r][v]);
+                VECTOR_PIN_IN_ORDER(tile->sums[r][v]);
+            }
+        }
+    }
+}
+
+MBD_INLINE void scale_sums(int vectors, float_tile *tile, float factor) {
+    MBD_UNROLL
+    for (int r = 0; r < STREAMS; r++) {
+        MBD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            tile->sums[r][v] =
+                factor == 0 ? vf_all(0) : vf_multiply(tile->sums[r][v], vf_all(factor));
+    }
+}
+
+/* Sets the tile's sums to those of the columns from `first` to `end` - 1. */
+MBD_INLINE void sum_float_block(mbd_format format, int vectors, float_tile *tile, const float *x,
+                                int64_t width, int64_t first, int64_t end) {
+    const int steps = step_vectors(format);
+    int64_t column = first;
+    scale_sums(vectors, tile, 0);
+    if (format == MBD_FP8_E4M3 || format == MBD_FP8_E5M2) {
+        vint nans = vi_all(0);
+        for (; column + MBD_GROUP <= end; column += MBD_GROUP)
+            add_fp8_group(format, vectors, tile, x, width, column, &nans);
+        if (format == MBD_FP8_E4M3 && __builtin_expect(vi_noted_nan(nans), 0)) {
+            column = first;
+            scale_sums(vectors, tile, 0);
+        } else if (format == MBD_FP8_E4M3) {
+            scale_sums(vectors, tile, 256);
+        }
+    }
+    for (; column + steps * LANES <= end; column += steps * LANES)
+        add_float_columns(format, vectors, steps, LANES, tile, x, width, column);
+    if (steps == 1 && column < end)
+        add_float_columns(format, vectors, 1, (int)(end % LANES), tile, x, width, end - LANES);
+}
+
 MBD_INLINE void multiply_float_tile(mbd_format format, int vectors,
                                     const mbd_float_product *product, const int64_t rows[STREAMS],
                                     int64_t first_vector) {
     const int64_t width = product->width;
-    const float *x = product->x + first_vector * width;
+    const float *scales = product->scales.values;
+    const int64_t block = scales ? product->scales.columns : width;
     float_tile tile;
+    vfloat totals[STREAMS][MOST_FLOAT_VECTORS];
     MBD_UNROLL
     for (int r = 0; r < STREAMS; r++) {
         tile.rows[r] = product->rows.first + rows[r] * product->rows.stride;
         tile.affines[r] = load_affine(format, tile.rows[r] + mbd_column_bytes(format, width));
         MBD_UNROLL
         for (int v = 0; v < vectors; v++)
-            tile.sums[r][v] = vf_all(0);
+            totals[r][v] = vf_all(0);
     }
-    const int steps = step_vectors(format);
-    int64_t column = 0;
-    for (; column + steps * LANES <= width; column += steps * LANES)
-        add_float_columns(format, vectors, steps, LANES, &tile, x, width, column);
-    if (steps == 1 && column < width)
-        add_float_columns(format, vectors, 1, (int)(width % LANES), &tile, x, width, width - LANES);
+    for (int64_t first = 0, index = 0; first < width; first += block, index++) {
+        sum_float_block(format, vectors, &tile, product->x + first_vector * width, width, first,
+                        mbd_min(first + block, width));
+        MBD_UNROLL
+        for (int r = 0; r < STREAMS; r++) {
+            const vfloat scale =
+                vf_all(scales ? scales[rows[r] * product->scales.per_row + index] : 1);
+            MBD_UNROLL
+            for (int v = 0; v < vectors; v++)
+                totals[r][v] = vf_fma(tile.sums[r][v], scale, totals[r][v]);
+        }
+    }
     MBD_UNROLL
     for (int r = 0; r < STREAMS; r++) {
         MBD_UNROLL
         for (int v = 0; v < vectors; v++)
-            product->out[(first_vector + v) * product->out_stride + rows[r]] =
-                vf_sum(tile.sums[r][v]);
+            product->out[(first_vector + v) * product->out_stride + rows[r]] = vf_sum(totals[r][v]);
     }
 }
 
 MBD_INLINE void multiply_floats(mbd_format format, const mbd_float_product *product) {
-    /* Decoding integer codes takes the registers that a third vector would need. */
-    const int most = mbd_has_small_codes(format) ? 2 : MOST_FLOAT_VECTORS;
+    /* Decoding bytes takes the registers that a third vector would need. */
+    const int most = mbd_column_bytes(format, MBD_GROUP) < 2 * MBD_GROUP ? 2 : MOST_FLOAT_VECTORS;
     const int64_t spacing = stream_spacing(product->rows.count, STREAMS);
     for (int64_t first = 0; first < spacing; first++) {
         /* A stream that has run out repeats the last row, and gets the same result for it. */

@@ -26,7 +26,7 @@ MBD_INLINE vids load_ids(bool wide, const void *ids, int64_t at) {
  * id is good when neither it nor its distance from the last row is negative. */
 MBD_INLINE bool locate(bool wide, const void *ids, int64_t count, mbd_strided_rows rows,
                        const uint8_t **out) {
-    enum { STEP = 8, PER_VECTOR = sizeof(vids) / sizeof(uint64_t) };
+    enum { STEP = 8, PER_VECTOR = sizeof(vids) / 8 };
     /* Vectors multiply only 32 bits by 32 quickly. */
     const bool small = ((uint64_t)rows.count | (uint64_t)rows.stride) <= UINT32_MAX;
     vids signs = {0};

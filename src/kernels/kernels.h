@@ -52,12 +52,21 @@ typedef struct mbd_gates {
     float heads;
 } mbd_gates;
 
+/* Separate scales for some rows, one for every `columns` columns, which is a multiple of MBD_GROUP.
+ */
+typedef struct mbd_block_scales {
+    const float *values; /* [rows, per_row], or NULL for none */
+    int64_t per_row;
+    int64_t columns;
+} mbd_block_scales;
+
 /* out[v * out_stride + r] = dot(rows[r], x + v * width). */
 typedef struct mbd_float_product {
     mbd_strided_rows rows;
     int64_t width;
     const float *x;
     int64_t vectors;
+    mbd_block_scales scales;
     float *out;
     int64_t out_stride;
 } mbd_float_product;
@@ -87,11 +96,8 @@ typedef struct mbd_code_product {
     int64_t width;
     const uint8_t *x;
     int64_t vectors;
-    /* NULL, or for formats with no scale of their own: one for every `groups_per_scale` groups. */
-    const float *scales;
-    int64_t scales_per_row;
-    int64_t groups_per_scale;
-    bool integer; /* write int32, ignoring every scale; otherwise f32 */
+    mbd_block_scales scales; /* only for formats with no scale of their own */
+    bool integer;            /* write int32, ignoring every scale; otherwise f32 */
     void *out;
     int64_t out_stride;
 } mbd_code_product;

@@ -98,11 +98,20 @@ static void mbd_gates_scalar(const mbd_gates *gates, float out[MBD_GATES]) {
 }
 
 static void mbd_gemv_exact_f32_scalar(const mbd_float_product *product) {
-    for (int64_t r = 0; r < product->rows.count; r++)
-        for (int64_t v = 0; v < product->vectors; v++)
-            product->out[v * product->out_stride + r] =
-                dot(product->rows.first + r * product->rows.stride, product->x + v * product->width,
-                    product->width);
+    const mbd_block_scales *scales = &product->scales;
+    const int64_t block = scales->values ? scales->columns : product->width;
+    for (int64_t r = 0; r < product->rows.count; r++) {
+        const uint8_t *row = product->rows.first + r * product->rows.stride;
+        for (int64_t v = 0; v < product->vectors; v++) {
+            float total = 0;
+            for (int64_t first = 0; first < product->width; first += block)
+                total +=
+                    (scales->values ? scales->values[r * scales->per_row + first / block] : 1) *
+                    dot(row + first * sizeof(float), product->x + v * product->width + first,
+                        mbd_min(block, product->width - first));
+            product->out[v * product->out_stride + r] = total;
+        }
+    }
 }
 
 /* The zero level is taken off each code directly, so one arrangement serves every format. */
@@ -137,9 +146,9 @@ MBD_INLINE void multiply_code_row(mbd_format format, const mbd_code_product *pro
         float scale = mbd_load_f32(x_group + offsetof(mbd_x_group, scale));
         if (mbd_has_group_scales(format))
             scale *= mbd_load_f16(bytes);
-        if (product->scales)
-            scale *=
-                product->scales[r * product->scales_per_row + group / product->groups_per_scale];
+        if (product->scales.values)
+            scale *= product->scales.values[r * product->scales.per_row +
+                                            group * MBD_GROUP / product->scales.columns];
         whole += dot;
         total += scale * (float)dot;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "platform/reads.h"
 #include "platform/sysfs.h"
 #include "platform/threads.h"
 
@@ -61,6 +62,12 @@ void mbd_machine_describe(mbd_machine *machine) {
     *machine = (mbd_machine){
         .cpus = mbd_usable_cpus(),
         .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+        .disk_reads = mbd_read_method(),
+#ifdef MBD_HAVE_LIBURING
+        .missing = "",
+#else
+        .missing = "liburing (liburing-dev, liburing-devel)",
+#endif
 #ifdef __clang__
         .compiler = __VERSION__,
 #else

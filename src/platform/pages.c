@@ -59,3 +59,15 @@ mbd_status mbd_pages_allocate(int64_t bytes, mbd_pages **pages, mbd_error *error
     *pages = made;
     return MBD_OK;
 }
+
+mbd_status mbd_pages_reserve(int64_t bytes, mbd_pages **pages, mbd_error *error) {
+    MBD_TRY(mbd_pages_allocate(bytes, pages, error));
+    if ((*pages)->mapped_bytes)
+        (void)madvise((*pages)->data, (*pages)->mapped_bytes, MADV_NOHUGEPAGE);
+    return MBD_OK;
+}
+
+void mbd_pages_prefer_huge(const mbd_pages *pages) {
+    if (pages->mapped_bytes)
+        (void)madvise(pages->data, pages->mapped_bytes, MADV_HUGEPAGE);
+}

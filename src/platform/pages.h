@@ -16,4 +16,9 @@ typedef struct mbd_pages {
 
 mbd_status mbd_pages_allocate(int64_t bytes, mbd_pages **pages, mbd_error *error);
 
+/* The same on small pages, which take memory only as they are touched, until huge ones are asked
+ * for. */
+mbd_status mbd_pages_reserve(int64_t bytes, mbd_pages **pages, mbd_error *error);
+void mbd_pages_prefer_huge(const mbd_pages *pages);
+
 #endif

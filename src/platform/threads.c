@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <omp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -153,4 +154,22 @@ void mbd_parallel_for(int count, void (*task)(void *job, int index), void *job) 
         executor->run(executor->context, count, task, job);
     else
         run_on_team(count, task, job);
+}
+
+bool mbd_start_thread(pthread_t *thread, void *(*body)(void *context), void *context) {
+    sigset_t most;
+    sigset_t previous;
+    (void)sigfillset(&most);
+    /* A thread's own faults must still reach their handlers. */
+    (void)sigdelset(&most, SIGBUS);
+    (void)sigdelset(&most, SIGSEGV);
+    (void)pthread_sigmask(SIG_SETMASK, &most, &previous);
+    pthread_attr_t attributes;
+    (void)pthread_attr_init(&attributes);
+    /* Below the size of a huge page, so that an idle thread takes only a few small ones. */
+    (void)pthread_attr_setstacksize(&attributes, 1 << 20);
+    const bool started = pthread_create(thread, &attributes, body, context) == 0;
+    (void)pthread_attr_destroy(&attributes);
+    (void)pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return started;
 }

@@ -4,6 +4,8 @@
 
 #include <membound/runtime.h>
 
+#include <pthread.h>
+
 #include "base/arith.h"
 
 /* Calls task(job, i) for each i below `count`, and returns when all have finished. */
@@ -17,6 +19,9 @@ typedef struct mbd_team_record {
 
 /* Takes note of a call that took `lost` longer on the team than it would have on one thread. */
 void mbd_note_team_call(mbd_team_record *record, int64_t now, int64_t lost);
+
+/* Starts one of the library's own threads, which takes no signals. */
+bool mbd_start_thread(pthread_t *thread, void *(*body)(void *context), void *context);
 
 /* The CPUs that this process may keep busy, after affinity and cgroup quota. */
 int mbd_usable_cpus(void);

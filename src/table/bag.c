@@ -1,3 +1,4 @@
+#include "table/cold.h"
 #include "table/stream.h"
 #include "table/wide.h"
 
@@ -186,9 +187,10 @@ mbd_status mbd_bag(const mbd_table *table, mbd_ids ids, const mbd_bag_options *g
                    mbd_error *error) {
     mbd_bag_options options = MBD_BAG_OPTIONS_INIT;
     MBD_READ_OPTIONS(options, given, error);
-    bag_job job = {.source = {table, ids, options.weights, options.has_padding, options.padding_id},
-                   .options = &options,
-                   .out = out};
+    bag_job job = {
+        .source = {table, ids, options.weights, options.has_padding, options.padding_id, false},
+        .options = &options,
+        .out = out};
     MBD_TRY(plan_bags(table, ids, &options, &job.result, error));
     mbd_buffer output;
     MBD_TRY(mbd_check_output(table, out, job.result, &output, error));
@@ -202,6 +204,7 @@ mbd_status mbd_bag(const mbd_table *table, mbd_ids ids, const mbd_bag_options *g
     } else if (job.result.count) {
         job.fixed_size = ids.count / job.result.count;
     }
+    job.source.cold = mbd_rows_are_cold(table, &ids);
     const int64_t ids_in_use = bag_start(&job, job.result.count);
     if (table->info.width == 0)
         return mbd_check_id_values(&job.source, 0, ids_in_use, error);

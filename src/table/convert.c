@@ -270,19 +270,9 @@ static mbd_status scale_and_encode(const conversion_job *job, mbd_reader *reader
 
 static mbd_status copy_range(const void *context, int64_t first, int64_t end, mbd_error *error) {
     const conversion_job *job = context;
-    const mbd_table *source = job->conversion->source;
     (void)error;
-    for (int64_t row = job->first + first, count = 1; row < job->first + end; row += count) {
-        const mbd_piece *piece = mbd_piece_of(source, row);
-        const bool dense =
-            piece->layout == MBD_PIECE_ROWS && piece->rows.stride == source->info.row_bytes;
-        count = dense ? mbd_min(job->first + end, piece->first_row + piece->rows.count) - row : 1;
-        if (dense)
-            memcpy(out_row(job, row), mbd_row_address(piece, row),
-                   (size_t)(count * source->info.row_bytes));
-        else
-            mbd_copy_row(source, row, out_row(job, row));
-    }
+    mbd_copy_rows(job->conversion->source, job->first + first, end - first,
+                  out_row(job, job->first + first));
     return MBD_OK;
 }
 
@@ -365,11 +355,16 @@ mbd_status mbd_table_pack(const mbd_table *table, mbd_purpose purpose, mbd_table
     MBD_REQUIRE(packed, error);
     *packed = NULL;
     MBD_REQUIRE(table, error);
+    if (purpose == MBD_FOR_DISK) {
+        MBD_TRY(mbd_table_join(&table, 1, packed, error));
+        (*packed)->saves_slots = true;
+        return MBD_OK;
+    }
     if (purpose != MBD_FOR_GEMV && purpose != MBD_FOR_LOOKUP)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "%d is not a purpose", purpose);
     const mbd_isa_kernels *isa = mbd_current_kernels();
     const bool panels = purpose == MBD_FOR_GEMV && isa->lanes > 1 &&
-                        isa->gemv[table->info.format].codes && mbd_scale_suits_codes(table) &&
+                        isa->gemv[table->info.format].codes && mbd_scale_suits_kernels(table) &&
                         table->info.width >= MBD_GROUP;
     return make_copy(table, MBD_FORMAT_AUTO, NULL, panels ? isa->lanes : 0, packed, error);
 }

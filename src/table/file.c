@@ -53,6 +53,12 @@ bool mbd_file_tensor_at(const mbd_file *file, size_t index, mbd_tensor_info *ten
     if (index >= file->model.listed)
         return false;
     *tensor = file->model.tensors[index].info;
+    const mbd_slots *slots = file->model.tensors[index].slots;
+    if (slots) {
+        tensor->format = slots->format;
+        tensor->rank = slots->rank;
+        memcpy(tensor->shape, slots->shape, sizeof tensor->shape);
+    }
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* The fused Engram kernel: the gate becomes the scale of a sum whose carry is the hidden row, so no
  * row and no mean is ever stored. */
 
+#include "table/cold.h"
 #include "table/stream.h"
 
 enum { HIDDEN_VALUES = 4096 };
@@ -78,7 +79,7 @@ mbd_status mbd_gated_mean(const mbd_table *table, mbd_ids ids, int64_t batch, co
                         "%" PRId64 " ids do not give each of %" PRId64
                         " positions the same number of heads, at least one",
                         ids.count, batch);
-    const gated_job job = {{.table = table, .ids = ids},
+    const gated_job job = {{.table = table, .ids = ids, .cold = mbd_rows_are_cold(table, &ids)},
                            batch ? ids.count / batch : 0,
                            hidden,
                            gate,

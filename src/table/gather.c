@@ -1,3 +1,4 @@
+#include "table/cold.h"
 #include "table/stream.h"
 
 typedef struct gather_job {
@@ -57,10 +58,21 @@ static gather_kernel find_kernel(const mbd_table *table, mbd_format format) {
     return (gather_kernel){0};
 }
 
+static mbd_status read_row(mbd_stream *stream, const gather_job *job, int64_t position, int64_t row,
+                           uint8_t *out, mbd_error *error) {
+    const mbd_status status = mbd_read_rows(&stream->reader, row, 1, job->format, out, error);
+    if (status == MBD_OK || !stream->lane)
+        return status;
+    /* That message names a slot, so it is made again from the table's own row. */
+    (void)mbd_read_rows_threaded(job->source.table, mbd_id_at(job->source.ids, position), 1,
+                                 job->format, out, error);
+    return status;
+}
+
 static mbd_status gather_from(mbd_stream *stream, const gather_job *job, gather_kernel kernel,
                               int64_t first, int64_t end, mbd_error *error) {
     /* A reader prefetches a row at a time, and a kernel a short run at a time. */
-    const int64_t step = kernel.run ? 192 : 1;
+    const int64_t step = kernel.run ? mbd_min(192, stream->longest_run) : 1;
     for (int64_t at = first; at < end; at += step) {
         const int64_t count = mbd_min(step, end - at);
         uint8_t *out = job->out + at * job->out_row_bytes;
@@ -74,14 +86,14 @@ static mbd_status gather_from(mbd_stream *stream, const gather_job *job, gather_
                                      .columns = kernel.width,
                                      .out = (void *)out});
         else
-            MBD_TRY(mbd_read_rows(&stream->reader, run.numbers[0], 1, job->format, out, error));
+            MBD_TRY(read_row(stream, job, at, run.numbers[0], out, error));
     }
     return MBD_OK;
 }
 
 static mbd_status gather_rows(const void *context, int64_t first, int64_t end, mbd_error *error) {
     const gather_job *job = context;
-    const mbd_table *table = job->source.table;
+    const mbd_table *table = mbd_table_in_memory(job->source.table);
     const gather_kernel kernel = find_kernel(table, job->format);
     const mbd_reader_needs needs = {.values =
                                         !kernel.run && mbd_read_needs_values(table, job->format)};
@@ -106,13 +118,15 @@ mbd_status mbd_gather(const mbd_table *table, mbd_ids ids, const mbd_gather_opti
     MBD_TRY(mbd_check_output(table, out, (mbd_result){ids.count, table->info.width, format},
                              &output, error));
     MBD_TRY(mbd_check_ids("the ids", ids, output, error));
-    const gather_job job = {
-        {.table = table, .ids = ids}, format, table->info.width * mbd_value_bytes(format), out};
+    const gather_job job = {{.table = table, .ids = ids, .cold = mbd_rows_are_cold(table, &ids)},
+                            format,
+                            table->info.width * mbd_value_bytes(format),
+                            out};
     if (table->info.width == 0)
         return mbd_check_id_values(&job.source, 0, ids.count, error);
-    mbd_work work = {gather_rows, &job, ids.count, mbd_row_cost(table) + job.out_row_bytes,
-                     options.slice};
-    if (has_tiny_rows(table, format)) {
+    mbd_work work = {gather_rows, &job, ids.count,
+                     table->store ? 0 : mbd_row_cost(table) + job.out_row_bytes, options.slice};
+    if (has_tiny_rows(table, format) && !job.source.cold) {
         work.run = gather_values;
         work.item_cost /= 4;
     }

@@ -233,7 +233,7 @@ static mbd_status run(const gemv_call *call, mbd_error *error) {
     const bool small = call->small_integers != MBD_FORMAT_AUTO;
     const bool try_codes = (small || call->rounds) && !call->options.transpose &&
                            mbd_has_small_codes(call->table->info.format) &&
-                           mbd_scale_suits_codes(call->table);
+                           mbd_scale_suits_kernels(call->table);
     const int64_t value_bytes = mbd_value_bytes(call->result.format);
     const bool casts = value_bytes == 8 || (call->x.format != MBD_F32 && !(small && try_codes));
     const int64_t sizes[BUFFERS] = {

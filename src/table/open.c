@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "files/selection.h"
 #include "files/siblings.h"
+#include "table/disk.h"
 #include "table/file.h"
 
 enum { FP4_BYTES_PER_SCALE = 16 };
@@ -44,6 +45,26 @@ static mbd_status describe(const mbd_tensor *tensor, mbd_format wanted, mbd_arra
     return MBD_OK;
 }
 
+static mbd_status wrap_slots(const mbd_tensor *tensor, const mbd_wrap_options *options,
+                             mbd_table **table, mbd_error *error) {
+    const mbd_slots *slots = tensor->slots;
+    mbd_table_info like = {.format = slots->format,
+                           .rank = slots->rank,
+                           .width = slots->width,
+                           .scale_block = {1, slots->scale_block}};
+    memcpy(like.shape, slots->shape, sizeof like.shape);
+    if ((options->format && options->format != like.format) ||
+        (options->width && options->width != like.width))
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "it is packed for disk as %s of width %" PRId64
+                        ", and cannot be read as anything else",
+                        mbd_format_name(like.format), like.width);
+    return mbd_table_of_slots(
+        &like, slots->scale_format,
+        (mbd_strided_rows){tensor->data, tensor->info.shape[1], tensor->info.shape[0]}, table,
+        error);
+}
+
 static mbd_status wrap(const mbd_file *file, const mbd_tensor *tensor, mbd_format format,
                        int64_t width, mbd_table **table, mbd_error *error) {
     mbd_wrap_options options = MBD_WRAP_OPTIONS_INIT;
@@ -51,7 +72,8 @@ static mbd_status wrap(const mbd_file *file, const mbd_tensor *tensor, mbd_forma
     options.width = width;
     mbd_array array;
     MBD_TRY(describe(tensor, format, &array, error));
-    MBD_TRY(mbd_table_wrap(&array, &options, table, error));
+    MBD_TRY(tensor->slots ? wrap_slots(tensor, &options, table, error)
+                          : mbd_table_wrap(&array, &options, table, error));
     /* Only the count of references changes. */
     mbd_table_set_origin(*table, (mbd_origin *)&file->origin);
     return MBD_OK;
@@ -160,6 +182,9 @@ static mbd_status open_part(const mbd_file *file, const mbd_selection *selection
                             const mbd_open_options *options, mbd_table **part, mbd_error *error) {
     const mbd_tensor *tensor = selection->tensors[index];
     MBD_TRY(check_siblings(tensor, selection, options->scale, error));
+    if (tensor->slots && (options->scale || tensor->scale))
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "it is packed for disk with whatever scale it has, and takes no other");
     MBD_TRY(wrap(file, tensor, options->format, options->width, part, error));
     if (options->scale || !tensor->scale || tensor->shares_scale)
         return MBD_OK;
@@ -234,8 +259,15 @@ mbd_status mbd_file_table(const mbd_file *file, const mbd_open_options *given, m
     MBD_READ_OPTIONS(options, given, error);
     mbd_selection selection;
     MBD_TRY(mbd_select(&file->model, options.tensor, options.scale, &selection, error));
-    const mbd_status status = open_selection(file, &selection, &options, table, error);
+    mbd_status status = open_selection(file, &selection, &options, table, error);
     free(selection.tensors);
+    if (status == MBD_OK && options.memory) {
+        mbd_table *mapped = *table;
+        *table = NULL;
+        status = mbd_table_put_on_disk(mapped, file->model.shards, file->model.shard_count,
+                                       &options, table, error);
+        mbd_table_close(mapped);
+    }
     if (status != MBD_OK)
         mbd_error_prefix(error, "%s", file->model.path);
     return status;

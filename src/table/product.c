@@ -10,10 +10,10 @@ enum {
     CACHED_BYTES = 256 << 10, /* what can be counted on to stay in a core's own cache */
 };
 
-/* Whether the kernels can apply no scale at all, or must be given rows that are scaled already. */
+/* Whether the kernels must be given f32 rows that are scaled already. */
 static bool decodes_rows(const mbd_product *product) {
     const mbd_table *table = product->table;
-    return !product->codes && (!table->has_float_kernels || mbd_has_block_scales(table));
+    return !product->codes && !(table->has_float_kernels && mbd_scale_suits_kernels(table));
 }
 
 /* Finds the next rows for a kernel, up to `end`, copying or decoding them where it must. */
@@ -40,13 +40,10 @@ static mbd_strided_rows next_rows(mbd_reader *reader, const mbd_product *product
                                      decodes ? table->info.width * (int64_t)sizeof(float)
                                              : table->info.row_bytes,
                                      mbd_min(count, STAGED_ROWS)};
-    for (int64_t i = 0; i < staged.count; i++) {
-        void *room = (uint8_t *)reader->extra[0] + i * staged.stride;
-        if (decodes)
-            mbd_read_f32(reader, first + i, room);
-        else
-            mbd_copy_row(table, first + i, room);
-    }
+    if (!decodes)
+        mbd_copy_rows(table, first, staged.count, reader->extra[0]);
+    for (int64_t i = 0; decodes && i < staged.count; i++)
+        mbd_read_f32(reader, first + i, (float *)reader->extra[0] + i * table->info.width);
     return staged;
 }
 
@@ -90,9 +87,10 @@ static void multiply_rows(mbd_reader *reader, const mbd_product *product, int64_
     const int64_t width = table->info.width;
     const int64_t out_stride = product->result.width;
     const int64_t x_bytes = product->codes ? mbd_x_bytes(width) : width * (int64_t)sizeof(float);
-    const float *scales = product->codes && mbd_has_block_scales(table)
-                              ? read_scales(reader, first, rows.count)
-                              : NULL;
+    mbd_block_scales scales = {0};
+    if (mbd_has_block_scales(table) && !decodes_rows(product))
+        scales = (mbd_block_scales){read_scales(reader, first, rows.count),
+                                    table->scale->info.width, table->info.scale_block[1]};
     /* Many vectors go a batch at a time, so that they stay in cache while the rows stream by. */
     const int64_t batches =
         mbd_divide_up(product->result.count, mbd_max(16, CACHED_BYTES / x_bytes));
@@ -102,21 +100,18 @@ static void multiply_rows(mbd_reader *reader, const mbd_product *product, int64_
         const int64_t vectors = mbd_min(batch, product->result.count - v);
         float *out = (float *)product->out + v * out_stride + first;
         if (product->codes)
-            product->codes->codes(
-                &(mbd_code_product){.rows = rows,
-                                    .packed = packed,
-                                    .width = width,
-                                    .x = x,
-                                    .vectors = vectors,
-                                    .scales = scales,
-                                    .scales_per_row = scales ? table->scale->info.width : 0,
-                                    .groups_per_scale = table->info.scale_block[1] / MBD_GROUP,
-                                    .integer = product->result.format == MBD_I32,
-                                    .out = out,
-                                    .out_stride = out_stride});
+            product->codes->codes(&(mbd_code_product){.rows = rows,
+                                                      .packed = packed,
+                                                      .width = width,
+                                                      .x = x,
+                                                      .vectors = vectors,
+                                                      .scales = scales,
+                                                      .integer = product->result.format == MBD_I32,
+                                                      .out = out,
+                                                      .out_stride = out_stride});
         else
             table->float_isa->gemv[decodes_rows(product) ? MBD_F32 : table->info.format].floats(
-                &(mbd_float_product){rows, width, x, vectors, out, out_stride});
+                &(mbd_float_product){rows, width, x, vectors, scales, out, out_stride});
     }
 }
 

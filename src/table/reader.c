@@ -1,6 +1,7 @@
 #include "table/reader.h"
 
 #include "kernels/panel.h"
+#include "table/disk.h"
 
 mbd_status mbd_reader_open(mbd_reader *reader, const mbd_table *table, mbd_reader_needs needs,
                            mbd_error *error) {
@@ -63,6 +64,8 @@ const uint8_t *mbd_row_bytes(const mbd_table *table, int64_t row, uint8_t *room)
         return start;
     if (piece->layout == MBD_PIECE_SCATTERED)
         (void)collect(piece, 0, start, room);
+    else if (piece->layout == MBD_PIECE_DISK)
+        mbd_disk_rows(table, piece, row, 1, room);
     else
         mbd_panel_read((mbd_panel_row){table->info.format, table->info.width, piece->lanes,
                                        (int)((row - piece->first_row) % piece->lanes)},
@@ -70,10 +73,22 @@ const uint8_t *mbd_row_bytes(const mbd_table *table, int64_t row, uint8_t *room)
     return room;
 }
 
-void mbd_copy_row(const mbd_table *table, int64_t row, uint8_t *out) {
-    const uint8_t *bytes = mbd_row_bytes(table, row, out);
-    if (bytes != out)
-        memcpy(out, bytes, (size_t)table->info.row_bytes);
+void mbd_copy_rows(const mbd_table *table, int64_t first, int64_t count, uint8_t *out) {
+    const int64_t row_bytes = table->info.row_bytes;
+    for (int64_t row = first, together = 1; row < first + count;
+         row += together, out += together * row_bytes) {
+        const mbd_piece *piece = mbd_piece_of(table, row);
+        const bool dense = (piece->layout == MBD_PIECE_ROWS || piece->layout == MBD_PIECE_DISK) &&
+                           piece->rows.stride == row_bytes;
+        together = dense ? mbd_min(first + count, piece->first_row + piece->rows.count) - row : 1;
+        if (piece->layout == MBD_PIECE_DISK) {
+            mbd_disk_rows(table, piece, row, together, out);
+            continue;
+        }
+        const uint8_t *bytes = mbd_row_bytes(table, row, out);
+        if (bytes != out)
+            memcpy(out, bytes, (size_t)(together * row_bytes));
+    }
 }
 
 static void decode(const mbd_table *table, const uint8_t *bytes, float *out) {

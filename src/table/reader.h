@@ -34,8 +34,8 @@ MBD_INLINE void mbd_reader_close(mbd_reader *reader) {
  * otherwise in `room`. */
 const uint8_t *mbd_row_bytes(const mbd_table *table, int64_t row, uint8_t *room);
 
-/* The same, always in `out`. */
-void mbd_copy_row(const mbd_table *table, int64_t row, uint8_t *out);
+/* The same for some rows, always in `out`. */
+void mbd_copy_rows(const mbd_table *table, int64_t first, int64_t count, uint8_t *out);
 
 /* The scales of a row's blocks, valid until the next call. */
 const float *mbd_read_scales(mbd_reader *reader, int64_t row);

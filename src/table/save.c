@@ -178,9 +178,10 @@ static mbd_status write_table(mbd_writer *writer, const mbd_table *table,
     const char *name = options->tensor ? options->tensor : "weight";
     mbd_arena arena = {0};
     const char *scale_name = mbd_arena_format(&arena, "%s" MBD_SCALE_ENDING, name);
-    const mbd_status status = scale_name
-                                  ? write_conversion(writer, &conversion, name, scale_name, error)
-                                  : MBD_FAIL_HEADER_MEMORY(error);
+    const mbd_status status =
+        mbd_saves_slots(table) ? mbd_write_slots(writer, &conversion, name, error)
+        : scale_name           ? write_conversion(writer, &conversion, name, scale_name, error)
+                               : MBD_FAIL_HEADER_MEMORY(error);
     mbd_arena_free(&arena);
     mbd_conversion_free(&conversion);
     return status;

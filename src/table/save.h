@@ -46,6 +46,13 @@ mbd_status mbd_writer_copy(mbd_writer *writer, const mbd_entry *entry, mbd_error
 mbd_status mbd_writer_convert(mbd_writer *writer, const mbd_conversion *conversion,
                               const mbd_entry *entries, mbd_error *error);
 
+/* Whether the table was packed for disk, and has something to put in slots. */
+bool mbd_saves_slots(const mbd_table *table);
+
+/* Writes a whole file whose one tensor is packed for disk. */
+mbd_status mbd_write_slots(mbd_writer *writer, const mbd_conversion *conversion, const char *name,
+                           mbd_error *error);
+
 /* Puts the file in place if `status` is MBD_OK, and otherwise discards it and returns `status`. */
 mbd_status mbd_writer_close(mbd_writer *writer, mbd_status status, mbd_error *error);
 

@@ -81,8 +81,9 @@ static mbd_status choose_tensors(saver *save, mbd_error *error) {
     for (size_t i = 0; i < model->tensor_count; i++) {
         const mbd_tensor *tensor = &model->tensors[i];
         task *job = &save->tasks[i];
-        const bool changes = save->options.format && (tensor->info.format != save->options.format ||
-                                                      save->options.scaling != MBD_SCALING_AUTO);
+        const bool changes =
+            save->options.format && (tensor->slots || tensor->info.format != save->options.format ||
+                                     save->options.scaling != MBD_SCALING_AUTO);
         /* A file's only table is what the caller means, whatever kind it is. */
         if (changes && tensor->data && !tensor->is_accessory &&
             (tables == 1 || (tensor->info.format && suits(save, tensor, is_for_llama)))) {
@@ -150,6 +151,11 @@ static mbd_status describe_converted(saver *save, const mbd_tensor *source, task
     mbd_entry *entries = &save->contents.entries[job->entry];
     mbd_tensor *tensor = &entries[0].tensor;
     tensor->is_boolean = false;
+    if (source->slots) {
+        tensor->info.rank = source->slots->rank;
+        memcpy(tensor->info.shape, source->slots->shape, sizeof tensor->info.shape);
+        tensor->slots = NULL;
+    }
     tensor->states_scale =
         source->overrules_names || (source->scale && !is_dropped(task_of(save, source->scale)));
     tensor->info.scale = NULL;
@@ -173,6 +179,9 @@ static mbd_status describe_kept(saver *save, const mbd_tensor *source, task *job
         return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                         "it is stored as %s, which membound cannot write to a %s file",
                         source->info.stored_type, container->ending);
+    if (source->slots && container == &mbd_npy)
+        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
+                        "it is packed for disk, which a .npy file cannot record");
     if (source->column_major || source->big_endian)
         return mbd_tensor_open(save->file, source, false, &job->table, error);
 

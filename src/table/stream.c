@@ -1,11 +1,13 @@
 #include "table/stream.h"
 
 #include "platform/pages.h"
+#include "table/cold.h"
 
 enum {
     LEAST_FILL = 64, /* few enough that memory is not left idle while ids are checked */
     STAGED_BYTES = 8 << 10,
     READER_AHEAD = 8,
+    REQUESTS_AHEAD = 1024,
 };
 
 #define ONES_4 1, 1, 1, 1
@@ -41,11 +43,16 @@ mbd_status mbd_report_bad_id(const mbd_stream_source *source, int64_t first, int
 
 mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, mbd_stream_use use,
                            int64_t first, int64_t end, mbd_reader_needs needs, mbd_error *error) {
-    const mbd_table *table = source->table;
+    /* Every row in order is a scan, which has no use for the store. */
+    const bool stored = source->table->store && source->ids.format != MBD_FORMAT_AUTO;
+    const mbd_table *table = stored ? mbd_table_in_memory(source->table) : source->table;
     const bool for_kernel = use == MBD_STREAM_KERNEL;
     stream->source = source;
-    stream->next_id = first;
+    stream->table = table;
+    stream->lane = stored ? mbd_lane_take(source->table->store) : NULL;
+    stream->next_id = stream->requested_id = first;
     stream->end_id = end;
+    stream->window_end = stored ? first : end;
     stream->head = stream->tail = 0;
     stream->started = false;
     stream->decodes = for_kernel && !mbd_lookups_read_in_place(table);
@@ -54,7 +61,8 @@ mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, 
     stream->simple = !stream->prefetches && !stream->folds_scale && table->info.pieces == 1 &&
                      !source->has_padding && source->ids.format != MBD_FORMAT_AUTO;
     stream->kernels = &table->float_isa->lookup[stream->decodes ? MBD_F32 : table->info.format];
-    stream->longest_run = MBD_RUN;
+    stream->longest_run =
+        stored ? mbd_min(MBD_RUN, mbd_store_window(source->table->store)) : MBD_RUN;
     if (stream->simple && !needs.extra_bytes[0]) {
         stream->reader.scratch.heap = NULL;
         return MBD_OK;
@@ -62,7 +70,8 @@ mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, 
     if (!stream->decodes)
         return mbd_reader_open(&stream->reader, table, needs, error);
     const int64_t f32_bytes = table->info.width * (int64_t)sizeof(float);
-    stream->longest_run = mbd_max(1, mbd_min(MBD_STAGED_RUN, STAGED_BYTES / mbd_max(f32_bytes, 1)));
+    stream->longest_run = mbd_max(1, mbd_min(mbd_min(MBD_STAGED_RUN, stream->longest_run),
+                                             STAGED_BYTES / mbd_max(f32_bytes, 1)));
     needs.extra_bytes[1] = stream->longest_run * f32_bytes;
     MBD_TRY(mbd_reader_open(&stream->reader, table, needs, error));
     for (int64_t i = 0; i < (int64_t)MBD_COUNT(stream->decoded); i++)
@@ -85,7 +94,7 @@ static void move_to_front(mbd_stream *stream) {
 __attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_t first,
                                                       int64_t count, mbd_error *error) {
     const mbd_stream_source source = *stream->source;
-    const mbd_table *table = source.table;
+    const mbd_table *table = stream->table;
     if (table->info.rows == 0)
         return mbd_check_id_values(&source, first, first + count, error);
     int64_t tail = stream->tail;
@@ -94,7 +103,7 @@ __attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_
             source.ids.format == MBD_FORMAT_AUTO ? position : mbd_id_at(source.ids, position);
         /* Padding is written like any row and then written over, which needs no branch. */
         const bool counts = !source.has_padding | (id != source.padding_id);
-        const int64_t row = id & -(int64_t)counts;
+        const int64_t row = !stream->lane ? id & -(int64_t)counts : counts ? *stream->slots++ : 0;
         if ((uint64_t)row >= (uint64_t)table->info.rows)
             return refuse_id(table, position, id, error);
         stream->rows[tail] = mbd_row_address(mbd_piece_of(table, row), row);
@@ -111,10 +120,16 @@ __attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_
 
 MBD_INLINE mbd_status locate_rows(mbd_stream *stream, int64_t first, int64_t count,
                                   mbd_error *error) {
-    const mbd_table *table = stream->source->table;
-    if (!table->isa->ids->locate(&stream->source->ids, first, count, &table->pieces[0].rows,
-                                 stream->rows + stream->tail))
+    const mbd_table *table = stream->table;
+    const mbd_strided_rows *rows = &table->pieces[0].rows;
+    if (stream->lane) {
+        (void)table->isa->ids->locate(&(mbd_ids){stream->slots, count, MBD_I32}, 0, count, rows,
+                                      stream->rows + stream->tail);
+        stream->slots += count;
+    } else if (!table->isa->ids->locate(&stream->source->ids, first, count, rows,
+                                        stream->rows + stream->tail)) {
         return mbd_report_bad_id(stream->source, first, first + count, error);
+    }
     stream->tail += count;
     return MBD_OK;
 }
@@ -124,33 +139,74 @@ MBD_INLINE void prefetch_row(const uint8_t *row, int64_t row_bytes) {
         __builtin_prefetch(row + at);
 }
 
+MBD_INLINE bool is_padding(const mbd_stream_source *source, int64_t position) {
+    return source->has_padding && mbd_id_at(source->ids, position) == source->padding_id;
+}
+
+/* A new window takes the slots of the old one, so it begins again at the rows that are waiting. */
+__attribute__((noinline)) static mbd_status open_window(mbd_stream *stream, mbd_error *error) {
+    const mbd_stream_source *source = stream->source;
+    const int64_t waiting = stream->tail - stream->head;
+    for (int64_t undone = 0; undone < waiting;)
+        undone += !is_padding(source, --stream->next_id);
+    stream->head = stream->tail = 0;
+    stream->started = false;
+    int64_t *rows = mbd_lane_rows(stream->lane);
+    const int64_t room = mbd_store_window(source->table->store);
+    int64_t count = 0;
+    int64_t position = stream->next_id;
+    for (; position < stream->end_id && count < room; position++) {
+        if (is_padding(source, position))
+            continue;
+        rows[count] = mbd_id_at(source->ids, position);
+        if ((uint64_t)rows[count] >= (uint64_t)source->table->info.rows)
+            return refuse_id(source->table, position, rows[count], error);
+        count++;
+    }
+    stream->window_end = position;
+    return mbd_lane_fetch(stream->lane, count, waiting, &stream->slots, error);
+}
+
+__attribute__((noinline)) static void request_pages(mbd_stream *stream) {
+    const int64_t end = mbd_min(stream->next_id + REQUESTS_AHEAD, stream->end_id);
+    mbd_request_rows(stream->table, &stream->source->ids, stream->requested_id, end);
+    stream->requested_id = end;
+}
+
 mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) {
     int64_t missing = 0;
     while ((missing = count + MBD_LOOKAHEAD - (stream->tail - stream->head)) > 0 &&
            stream->next_id < stream->end_id) {
+        if (stream->next_id == stream->window_end) {
+            if (missing <= MBD_LOOKAHEAD)
+                break;
+            MBD_TRY(open_window(stream, error));
+            continue;
+        }
+        if (stream->source->cold)
+            request_pages(stream);
         const int64_t more =
-            mbd_min(mbd_round_up(missing, LEAST_FILL), stream->end_id - stream->next_id);
+            mbd_min(mbd_round_up(missing, LEAST_FILL), stream->window_end - stream->next_id);
         if (stream->tail + more > MBD_STREAM_ROOM)
             move_to_front(stream);
         MBD_TRY(stream->simple ? locate_rows(stream, stream->next_id, more, error)
                                : find_rows(stream, stream->next_id, more, error));
         stream->next_id += more;
     }
-    if (stream->next_id == stream->end_id) {
+    if (stream->next_id == stream->window_end) {
         const uint8_t *last = stream->tail ? stream->rows[stream->tail - 1] : NULL;
         for (int i = 0; i < MBD_LOOKAHEAD; i++)
             stream->rows[stream->tail + i] = last;
     }
     /* Nothing comes before the first rows to prefetch them. */
     for (int64_t i = 1; !stream->started && i < mbd_min(stream->tail, 24); i++)
-        prefetch_row(stream->rows[i],
-                     mbd_min(stream->source->table->info.row_bytes, 2 * MBD_CACHE_LINE));
+        prefetch_row(stream->rows[i], mbd_min(stream->table->info.row_bytes, 2 * MBD_CACHE_LINE));
     stream->started = true;
     return MBD_OK;
 }
 
 static void fold_scales(mbd_stream *stream, const int64_t *numbers, int64_t count, float *weights) {
-    const mbd_table *table = stream->source->table;
+    const mbd_table *table = stream->table;
     const mbd_table *scale = table->scale;
     if (scale->info.rows == 1) {
         const float factor = *mbd_read_scales(&stream->reader, 0);
@@ -168,7 +224,7 @@ static void fold_scales(mbd_stream *stream, const int64_t *numbers, int64_t coun
 }
 
 void mbd_stream_prepare(mbd_stream *stream, int64_t count, mbd_run *run) {
-    const mbd_table *table = stream->source->table;
+    const mbd_table *table = stream->table;
     if (stream->folds_scale)
         fold_scales(stream, run->numbers, count, stream->weights + stream->head);
     for (int64_t i = 0; stream->prefetches && i < count; i++) {

@@ -2,10 +2,13 @@
  *
  * A stream checks ids a little ahead of their use, so that kernels can prefetch across the ends of
  * bags. It drops padding, folds a row's scale into its weight, and decodes to f32 the rows that no
- * kernel reads in place. So kernels know nothing of id types, pieces, layouts or scales. */
+ * kernel reads in place. So kernels know nothing of id types, pieces, layouts or scales. Nor of
+ * disks: for a table under a cap on memory, the stream first has a window of rows brought into its
+ * store. */
 #ifndef MBD_TABLE_STREAM_H
 #define MBD_TABLE_STREAM_H
 
+#include "table/disk.h"
 #include "table/reader.h"
 
 enum {
@@ -20,6 +23,7 @@ typedef struct mbd_stream_source {
     const float *weights;
     bool has_padding;
     int64_t padding_id;
+    bool cold; /* see cold.h */
 } mbd_stream_source;
 
 typedef enum mbd_stream_use {
@@ -39,6 +43,12 @@ typedef struct mbd_stream {
     const mbd_lookup_kernels *kernels;
     int64_t longest_run; /* depends on the table alone */
     const mbd_stream_source *source;
+    const mbd_table *table; /* that the rows lie in: the source's, or the slots of its store */
+    /* With a store, the ids up to window_end have their rows in slots, which `slots` lists. */
+    mbd_lane *lane;
+    const int32_t *slots;
+    int64_t window_end;
+    int64_t requested_id; /* for a cold table, the pages of the ids before this are on their way */
     int64_t next_id;
     int64_t end_id;
     int64_t head; /* rows from head to tail have been found but not taken */
@@ -55,12 +65,19 @@ typedef struct mbd_stream {
     mbd_reader reader;
 } mbd_stream;
 
+/* The table whose rows a stream of ids gives. */
+MBD_INLINE const mbd_table *mbd_table_in_memory(const mbd_table *table) {
+    return table->store ? mbd_store_slots(table->store) : table;
+}
+
 /* Streams the ids at positions `first` to `end` - 1. `needs` is for the stream's reader, whose
  * extra[1] is the stream's own. Close the stream even if this fails. */
 mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, mbd_stream_use use,
                            int64_t first, int64_t end, mbd_reader_needs needs, mbd_error *error);
 
 MBD_INLINE void mbd_stream_close(mbd_stream *stream) {
+    if (stream->lane)
+        mbd_lane_give_back(stream->lane);
     mbd_reader_close(&stream->reader);
 }
 

@@ -8,6 +8,7 @@
 
 #include "kernels/panel.h"
 #include "platform/pages.h"
+#include "table/disk.h"
 
 mbd_status mbd_table_new(const mbd_table_info *like, size_t pieces, size_t origins,
                          mbd_table **table, mbd_error *error) {
@@ -152,6 +153,32 @@ mbd_status mbd_table_allocate_f32(int64_t rows, int64_t width, mbd_table **table
     return MBD_OK;
 }
 
+static mbd_status make_strided(const mbd_table_info *like, mbd_strided_rows rows, mbd_table **table,
+                               mbd_error *error) {
+    MBD_TRY(mbd_table_new(like, 1, 1, table, error));
+    (*table)->pieces[0] = (mbd_piece){.rows = rows};
+    mbd_table_finish(*table);
+    return MBD_OK;
+}
+
+mbd_status mbd_table_of_slots(const mbd_table_info *like, mbd_format scale_format,
+                              mbd_strided_rows slots, mbd_table **table, mbd_error *error) {
+    mbd_table *made = NULL;
+    MBD_TRY(make_strided(like, slots, &made, error));
+    mbd_status status = MBD_OK;
+    if (scale_format != MBD_FORMAT_AUTO) {
+        const int64_t width = mbd_divide_up(like->width, like->scale_block[1]);
+        const mbd_table_info factors = {
+            .format = scale_format, .width = width, .rank = 2, .shape = {0, width}};
+        mbd_table *scale = NULL;
+        slots.first += made->info.row_bytes;
+        status = make_strided(&factors, slots, &scale, error);
+        if (status == MBD_OK)
+            mbd_table_attach_scale(made, scale, (const int64_t[]){1, like->scale_block[1]});
+    }
+    return mbd_table_hand_over(made, status, table);
+}
+
 mbd_shape_text mbd_shape_to_text(int rank, const int64_t *shape) {
     mbd_shape_text out = {"["};
     size_t used = 1;
@@ -212,8 +239,9 @@ mbd_status mbd_table_join(const mbd_table *const *parts, size_t count, mbd_table
 }
 
 void mbd_table_close(mbd_table *table) {
-    if (!table)
+    if (!table || table->sharers-- > 0)
         return;
+    mbd_store_close(table->store);
     for (size_t i = 0; i < table->info.pieces; i++)
         mbd_owner_release(table->pieces[i].memory);
     for (size_t i = 0; i < table->origin_count; i++)

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "kernels/kernels.h"
 #include "table/origin.h"
+#include "trace/tap.h"
 
 /* Small enough that a count of values times their size cannot overflow. */
 #define MBD_MAX_VALUES (INT64_C(1) << 56)
@@ -14,6 +15,7 @@
 typedef enum mbd_piece_layout {
     MBD_PIECE_ROWS,      /* each row is contiguous and little-endian, as kernels want it */
     MBD_PIECE_SCATTERED, /* a row's elements must be collected first */
+    MBD_PIECE_DISK,      /* rows that are read from `file`; their addresses only say where */
     MBD_PIECE_PANELS,    /* packed for GEMV; rows.stride is from one panel to the next */
 } mbd_piece_layout;
 
@@ -22,7 +24,8 @@ typedef struct mbd_piece {
     int64_t first_row;
     mbd_strided_rows rows;
     mbd_piece_layout layout;
-    int lanes;         /* rows in a panel */
+    int lanes; /* rows in a panel */
+    struct mbd_piece_file *file;
     mbd_owner *memory; /* NULL when the caller or an origin keeps the bytes alive */
     struct {
         int64_t element_bytes;
@@ -35,7 +38,11 @@ typedef struct mbd_piece {
 
 struct mbd_table {
     mbd_table_info info;
-    mbd_table *scale; /* [ceil(rows / scale_block[0]), ceil(width / scale_block[1])] */
+    atomic_long sharers;     /* requests that keep the table alive, besides its owner */
+    struct mbd_store *store; /* NULL without a cap on memory */
+    atomic_int calm_lookups; /* see cold.h */
+    bool saves_slots;        /* packed for disk */
+    mbd_table *scale;        /* [ceil(rows / scale_block[0]), ceil(width / scale_block[1])] */
     const mbd_isa_kernels *isa;
     /* The set whose float kernels take rows this wide, and whether they can read this format. */
     const mbd_isa_kernels *float_isa;
@@ -45,6 +52,7 @@ struct mbd_table {
     /* Every byte of the pieces and the scale lies between these. */
     uintptr_t span_start;
     uintptr_t span_end;
+    mbd_tap tap; /* see record.h */
     size_t origin_count;
     mbd_origin **origins;
     mbd_piece pieces[]; /* info.pieces of them, at least one */
@@ -75,6 +83,19 @@ MBD_INLINE mbd_status mbd_table_hand_over(mbd_table *made, mbd_status status, mb
         mbd_table_close(made);
     return status;
 }
+
+/* Keeps a table alive until one more mbd_table_close. */
+MBD_INLINE mbd_table *mbd_table_retain(const mbd_table *table) {
+    mbd_table *shared = (mbd_table *)table;
+    shared->sharers++;
+    return shared;
+}
+
+/* Makes a table with the format and row shape of `like` over slots, each of which holds a row and,
+ * unless `scale_format` is MBD_FORMAT_AUTO, straight after it one scale for each
+ * like->scale_block[1] columns. */
+mbd_status mbd_table_of_slots(const mbd_table_info *like, mbd_format scale_format,
+                              mbd_strided_rows slots, mbd_table **table, mbd_error *error);
 
 /* Takes over a scale whose shape is known to fit. */
 void mbd_table_attach_scale(mbd_table *table, mbd_table *scale, const int64_t block[2]);
@@ -123,8 +144,8 @@ MBD_INLINE bool mbd_lookups_read_in_place(const mbd_table *table) {
     return table->rows_in_place && table->has_float_kernels && !mbd_has_block_scales(table);
 }
 
-/* Whether the integer kernels can apply the table's scale, if it has one. */
-MBD_INLINE bool mbd_scale_suits_codes(const mbd_table *table) {
+/* Whether the GEMV kernels can apply the table's scale, if it has one. */
+MBD_INLINE bool mbd_scale_suits_kernels(const mbd_table *table) {
     return !mbd_has_block_scales(table) || table->info.scale_block[1] % MBD_GROUP == 0;
 }
 

@@ -20,6 +20,9 @@ enum { MBD_THREAD_COST = 192 << 10 };
 
 /* The cost of fetching one row that could be anywhere. */
 MBD_INLINE int64_t mbd_row_cost(const mbd_table *table) {
+    /* One thread keeps a disk busy, and sees more repeats than each of several would. */
+    if (table->store)
+        return 0;
     const int64_t bytes = table->info.row_bytes + table->info.width * 2 + 64;
     const bool far = table->info.rows * table->info.row_bytes > (32 << 20);
     return far ? 3 * bytes + 128 : bytes;

@@ -228,6 +228,29 @@ static void check_last_outputs(mbd_format format) {
     }
 }
 
+/* A NaN code in one row must reach that row's result, and no other. */
+static void check_fp8_nan(mbd_format format) {
+    enum { ROWS = 5, WIDTH = 70 };
+    if (format != MBD_FP8_E4M3)
+        return;
+    for (int column = 0; column < WIDTH; column += 23) {
+        uint8_t codes[ROWS][WIDTH];
+        float x[WIDTH];
+        float out[ROWS];
+        memset(codes, 0xfe, sizeof codes);
+        codes[2][column] = column % 2 ? 0x7f : 0xff;
+        for (int i = 0; i < WIDTH; i++)
+            x[i] = 1;
+        const mbd_array array = mbd_matrix(codes, format, ROWS, WIDTH);
+        sample made = {.format = format, .rows = ROWS, .width = WIDTH};
+        EXPECT_OK(mbd_table_wrap(&array, NULL, &made.table, &test_error));
+        EXPECT_OK(mbd_gemv(made.table, mbd_vectors_f32(x, 1, WIDTH), NULL, out, &test_error));
+        for (int row = 0; row < ROWS; row++)
+            sample_expect(&made, MBD_F32, out, row, row == 2 ? NAN : -448 * WIDTH, 0);
+        sample_free(&made);
+    }
+}
+
 static int32_t integer_dot(mbd_format format, const void *row, mbd_format x_format, const void *x,
                            int64_t width, bool packed) {
     const mbd_array array = mbd_matrix(row, format, 1, width);
@@ -309,6 +332,7 @@ VARIANT_TEST(every_layout_and_scale_matches_the_reference, check_layouts)
 VARIANT_TEST(large_products_match_the_reference, check_large)
 VARIANT_TEST(transposed_slices_give_the_same_bits, check_transposed_slices)
 VARIANT_TEST(nan_infinity_and_extreme_vectors_propagate, check_special_vectors)
+VARIANT_TEST(fp8_nan_reaches_its_own_row, check_fp8_nan)
 VARIANT_TEST(the_last_outputs_are_written, check_last_outputs)
 VARIANT_TEST(integer_products_never_saturate, check_saturation)
 
@@ -320,6 +344,7 @@ int main(void) {
         cmocka_unit_test(large_products_match_the_reference),
         cmocka_unit_test(transposed_slices_give_the_same_bits),
         cmocka_unit_test(nan_infinity_and_extreme_vectors_propagate),
+        cmocka_unit_test(fp8_nan_reaches_its_own_row),
         cmocka_unit_test(the_last_outputs_are_written),
         cmocka_unit_test(integer_products_never_saturate),
         cmocka_unit_test(bad_products_are_refused),

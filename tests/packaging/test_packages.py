@@ -87,7 +87,7 @@ def unpacked_wheel():
 
 def test_what_the_wheel_holds(unpacked_wheel):
     names = {path.name for path in unpacked_wheel.rglob("*")}
-    assert {"py.typed", "_core.pyi", "LICENSE", "LICENSE.jansson"} <= names
+    assert {"py.typed", "_core.pyi", "LICENSE", "LICENSE.jansson", "LICENSE.liburing"} <= names
     assert not any("gomp" in name for name in names)
     for program in ("membound/_core.abi3.so", "membound_command/membound"):
         (jansson,) = (line for line in run("ldd", f"site/{program}").split("\n") if "jans" in line)

@@ -147,6 +147,39 @@ MBD_INLINE vfloat vf_load_e4m3(const void *at) {
     return vf_multiply(_mm256_cvtph_ps(_mm_xor_si128(shifted, flip)), vf_all(256));
 }
 
+/* Groups of 32 FP8 values */
+
+/* `low` and `high` are f16 values as unpacking 32 bytes leaves them. */
+MBD_INLINE void widen_unpacked(vint low, vint high, vfloat values[4]) {
+    values[0] = _mm256_cvtph_ps(_mm256_castsi256_si128(low));
+    values[1] = _mm256_cvtph_ps(_mm256_castsi256_si128(high));
+    values[2] = _mm256_cvtph_ps(_mm256_extracti128_si256(low, 1));
+    values[3] = _mm256_cvtph_ps(_mm256_extracti128_si256(high, 1));
+}
+
+MBD_INLINE void vf_load_e5m2_group(const void *at, vfloat values[4]) {
+    const vint bytes = _mm256_loadu_si256(at);
+    const vint zero = _mm256_setzero_si256();
+    widen_unpacked(_mm256_unpacklo_epi8(zero, bytes), _mm256_unpackhi_epi8(zero, bytes), values);
+}
+
+/* The values are 256 times too small, and a NaN is wrong but leaves its mark in `nans`. */
+MBD_INLINE void vf_load_e4m3_group(const void *at, vfloat values[4], vint *nans) {
+    const vint bytes = _mm256_loadu_si256(at);
+    const vint doubled = _mm256_add_epi8(bytes, bytes);
+    *nans = _mm256_max_epu8(*nans, doubled);
+    const vint zero = _mm256_setzero_si256();
+    const vint no_spare_bit = _mm256_set1_epi16(~0x4000);
+    widen_unpacked(
+        _mm256_and_si256(_mm256_srai_epi16(_mm256_unpacklo_epi8(zero, bytes), 1), no_spare_bit),
+        _mm256_and_si256(_mm256_srai_epi16(_mm256_unpackhi_epi8(zero, bytes), 1), no_spare_bit),
+        values);
+}
+
+MBD_INLINE bool vi_noted_nan(vint nans) {
+    return _mm256_movemask_epi8(_mm256_cmpeq_epi8(nans, _mm256_set1_epi8(-2))) != 0;
+}
+
 /* 32-bit integers */
 
 MBD_INLINE vint vi_all(int32_t value) {

@@ -1,0 +1,85 @@
+/* Reads through io_uring. */
+#include "platform/read_batch.h"
+
+#ifdef MBD_HAVE_LIBURING
+#include <errno.h>
+#include <liburing.h>
+#include <stdlib.h>
+
+struct mbd_ring {
+    struct io_uring ring;
+    mbd_read reads[MBD_MOST_READS]; /* by buffer */
+};
+
+mbd_ring *mbd_ring_open(int depth) {
+    mbd_ring *made = malloc(sizeof *made);
+    struct io_uring_params parameters = {0};
+    if (!made || io_uring_queue_init_params((unsigned)depth, &made->ring, &parameters) != 0) {
+        free(made);
+        return NULL;
+    }
+    /* This feature came in the same kernel, 5.6, as the plain read that is used below. */
+    if (parameters.features & IORING_FEAT_RW_CUR_POS)
+        return made;
+    mbd_ring_close(made);
+    return NULL;
+}
+
+void mbd_ring_close(mbd_ring *ring) {
+    if (ring)
+        io_uring_queue_exit(&ring->ring);
+    free(ring);
+}
+
+bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
+    int idle[MBD_MOST_READS];
+    int idle_count = 0;
+    while (idle_count < batch->depth) {
+        idle[idle_count] = batch->depth - 1 - idle_count;
+        idle_count++;
+    }
+    for (;;) {
+        while (idle_count > 0 && mbd_read_batch_next(batch, &ring->reads[idle[idle_count - 1]])) {
+            const int buffer = idle[--idle_count];
+            const mbd_read *read = &ring->reads[buffer];
+            struct io_uring_sqe *entry = io_uring_get_sqe(&ring->ring);
+            io_uring_prep_read(entry, read->descriptor,
+                               batch->buffers + buffer * batch->buffer_bytes,
+                               (unsigned)read->length, (uint64_t)read->offset);
+            entry->user_data = (uint64_t)buffer;
+        }
+        if (idle_count == batch->depth)
+            return true;
+        const int submitted = io_uring_submit_and_wait(&ring->ring, 1);
+        if (submitted < 0 && submitted != -EINTR && submitted != -EAGAIN && submitted != -EBUSY)
+            return false;
+        for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring->ring, &done) == 0;
+             io_uring_cqe_seen(&ring->ring, done)) {
+            const int buffer = (int)done->user_data;
+            const mbd_read *read = &ring->reads[buffer];
+            mbd_read_batch_note(
+                batch, read,
+                mbd_read_finish(read, batch->buffers + buffer * batch->buffer_bytes, done->res));
+            idle[idle_count++] = buffer;
+        }
+    }
+}
+
+#else /* A build without liburing always reads on threads. */
+
+mbd_ring *mbd_ring_open(int depth) {
+    (void)depth;
+    return NULL;
+}
+
+void mbd_ring_close(mbd_ring *ring) {
+    (void)ring;
+}
+
+bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
+    (void)ring;
+    (void)batch;
+    return false;
+}
+
+#endif

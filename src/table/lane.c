@@ -1,0 +1,196 @@
+/* Bringing a window of rows into slots: from the hot tier, or from disk. */
+#include "table/store.h"
+#include "table/stream.h"
+
+enum { PROBES_AHEAD = 16 };
+
+mbd_lane *mbd_lane_take(mbd_store *store) {
+    (void)pthread_mutex_lock(&store->lock);
+    mbd_lane *lane = store->lanes;
+    while (lane->taken) {
+        if (++lane < store->lanes + store->lane_count)
+            continue;
+        (void)pthread_cond_wait(&store->lane_is_free, &store->lock);
+        lane = store->lanes;
+    }
+    lane->taken = true;
+    (void)pthread_mutex_unlock(&store->lock);
+    return lane;
+}
+
+int64_t *mbd_lane_rows(mbd_lane *lane) {
+    return lane->rows;
+}
+
+static uint8_t *slot_at(const mbd_store *store, int64_t slot) {
+    return store->slot_pages->data + slot * store->slot_bytes;
+}
+
+static mbd_hot_stamps stamps_in_use(const mbd_store *store) {
+    mbd_hot_stamps busy = {store->stamp, store->stamp, false};
+    for (const mbd_lane *lane = store->lanes; lane < store->lanes + store->lane_count; lane++) {
+        if (lane->holds_rows && store->stamp - lane->stamp >= store->stamp - busy.oldest)
+            busy.oldest = lane->stamp;
+        busy.any |= lane->holds_rows;
+    }
+    return busy;
+}
+
+/* Ends the lane's window, and offers the rows that it read to the hot tier. Needs the lock. */
+static void end_window(mbd_lane *lane) {
+    mbd_store *store = lane->store;
+    lane->holds_rows = false;
+    const mbd_hot_stamps busy = stamps_in_use(store);
+    for (int64_t i = 0; store->hot.slots && i < lane->fetched; i++) {
+        const mbd_miss *read = &lane->misses[i];
+        if (i + PROBES_AHEAD < lane->fetched)
+            __builtin_prefetch(mbd_hot_ways(&store->hot, read[PROBES_AHEAD].row));
+        const int64_t slot = lane->seeds
+                                 ? mbd_hot_seed(&store->hot, read->row, busy)
+                                 : mbd_hot_admit(&store->hot, read->row, read->position, busy);
+        if (slot < 0)
+            continue;
+        memcpy(slot_at(store, slot), slot_at(store, lane->first_slot + i),
+               (size_t)store->slot_bytes);
+        /* Huge pages from the start would make each early miss clear two megabytes. */
+        if (++store->admitted == store->hot.slots / 4) {
+            mbd_pages_prefer_huge(store->slot_pages);
+            mbd_pages_prefer_huge(store->entry_pages);
+        }
+    }
+    lane->fetched = 0;
+}
+
+void mbd_lane_give_back(mbd_lane *lane) {
+    mbd_store *store = lane->store;
+    (void)pthread_mutex_lock(&store->lock);
+    end_window(lane);
+    lane->taken = lane->seeds = false;
+    (void)pthread_cond_signal(&store->lane_is_free);
+    (void)pthread_mutex_unlock(&store->lock);
+}
+
+/* Gives each hit its slot, and lists the misses. */
+static int64_t find_hits(mbd_lane *lane, int64_t count, int64_t repeated) {
+    mbd_store *store = lane->store;
+    (void)pthread_mutex_lock(&store->lock);
+    end_window(lane);
+    const uint32_t stamp = lane->stamp = ++store->stamp;
+    lane->holds_rows = true;
+    mbd_hot_set hot = store->hot;
+    int64_t misses = 0;
+    int64_t hits = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i + PROBES_AHEAD < count)
+            __builtin_prefetch(mbd_hot_ways(&hot, lane->rows[i + PROBES_AHEAD]), 1);
+        const bool is_a_use = i >= repeated || lane->seeds;
+        lane->slots[i] =
+            hot.slots ? (int32_t)mbd_hot_hold(&hot, lane->rows[i], stamp, is_a_use) : -1;
+        if (lane->slots[i] < 0)
+            lane->misses[misses++] = (mbd_miss){lane->rows[i], (int32_t)i};
+        else
+            hits += i >= repeated;
+    }
+    store->stats.lookups += count - repeated;
+    store->stats.hits += hits;
+    (void)pthread_mutex_unlock(&store->lock);
+    return misses;
+}
+
+static int compare_misses(const void *a, const void *b) {
+    return (((const mbd_miss *)a)->row > ((const mbd_miss *)b)->row) -
+           (((const mbd_miss *)a)->row < ((const mbd_miss *)b)->row);
+}
+
+/* Gives each distinct miss one of the lane's slots, and leaves only those in the list. */
+static int64_t assign_slots(mbd_lane *lane, int64_t misses) {
+    qsort(lane->misses, (size_t)misses, sizeof(mbd_miss), compare_misses);
+    int32_t distinct = 0;
+    for (int64_t i = 0; i < misses; i++) {
+        const mbd_miss next = lane->misses[i];
+        if (distinct == 0 || lane->misses[distinct - 1].row != next.row)
+            lane->misses[distinct++] = (mbd_miss){next.row, 0};
+        else
+            lane->misses[distinct - 1].position++;
+        lane->slots[next.position] = lane->first_slot + distinct - 1;
+    }
+    return distinct;
+}
+
+/* Asks for a row that is on disk, copies one that is not, or with `settle` finishes the former. */
+static void bring_row(const mbd_table *table, int64_t row, uint8_t *out, bool settle,
+                      mbd_extent **extents) {
+    const mbd_piece *piece = mbd_piece_of(table, row);
+    if (piece->layout != MBD_PIECE_DISK && !settle)
+        mbd_copy_rows(table, row, 1, out);
+    else if (piece->layout == MBD_PIECE_DISK && settle)
+        mbd_disk_settle(piece, out, table->info.row_bytes);
+    else if (piece->layout == MBD_PIECE_DISK)
+        *(*extents)++ = mbd_row_extent(table, piece, row, out);
+}
+
+static int64_t bring_rows(mbd_lane *lane, int64_t count, bool settle) {
+    const mbd_table *table = lane->store->table;
+    mbd_extent *extents = lane->extents;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = lane->misses[i].row;
+        uint8_t *slot = slot_at(lane->store, lane->first_slot + i);
+        bring_row(table, row, slot, settle, &extents);
+        if (table->scale)
+            bring_row(table->scale, row / table->info.scale_block[0], slot + table->info.row_bytes,
+                      settle, &extents);
+    }
+    return extents - lane->extents;
+}
+
+mbd_status mbd_lane_fetch(mbd_lane *lane, int64_t count, int64_t repeated, const int32_t **slots,
+                          mbd_error *error) {
+    mbd_store *store = lane->store;
+    *slots = lane->slots;
+
+    const int64_t misses = find_hits(lane, count, repeated);
+    if (misses == 0)
+        return MBD_OK;
+    if (!lane->queue)
+        MBD_TRY(mbd_read_queue_open(store->depth, store->slot_bytes, &lane->queue, error));
+    const int64_t distinct = assign_slots(lane, misses);
+    mbd_read_totals totals = {0};
+    const mbd_status status = mbd_read_extents(lane->queue, lane->extents,
+                                               bring_rows(lane, distinct, false), &totals, error);
+    (void)pthread_mutex_lock(&store->lock);
+    store->stats.reads += totals.reads;
+    store->stats.read_bytes += totals.bytes;
+    (void)pthread_mutex_unlock(&store->lock);
+    MBD_TRY(status);
+    (void)bring_rows(lane, distinct, true);
+    lane->fetched = distinct;
+    return MBD_OK;
+}
+
+mbd_status mbd_table_preload(const mbd_table *table, mbd_ids ids, mbd_error *error) {
+    MBD_REQUIRE(table, error);
+    mbd_store *store = table->store;
+    if (!store || !store->hot.slots)
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "the table has no hot tier to preload: open it with a cap on memory that "
+                        "leaves room for one");
+    MBD_TRY(mbd_check_ids("the ids", ids, (mbd_buffer){0}, error));
+    MBD_TRY(
+        mbd_check_id_values(&(mbd_stream_source){.table = table, .ids = ids}, 0, ids.count, error));
+    /* A window's rows are offered in order of row, so it is kept small beside the tier. */
+    const int64_t step = mbd_min(store->window, store->hot.slots / 16 + 1);
+    mbd_lane *lane = mbd_lane_take(store);
+    lane->seeds = true;
+    mbd_status status = MBD_OK;
+    /* By twice the tier's size, nearly every set is full. */
+    const int64_t end = mbd_min(ids.count, 2 * store->hot.slots);
+    for (int64_t first = 0; status == MBD_OK && first < end; first += step) {
+        const int64_t count = mbd_min(step, end - first);
+        for (int64_t i = 0; i < count; i++)
+            lane->rows[i] = mbd_id_at(ids, first + i);
+        const int32_t *slots = NULL;
+        status = mbd_lane_fetch(lane, count, count, &slots, error);
+    }
+    mbd_lane_give_back(lane);
+    return status;
+}

@@ -1,0 +1,245 @@
+/* Whatever goes wrong with a read, a lookup gives the right rows or an error. The linker sends the
+ * library's system calls here; see tests/CMakeLists.txt. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "disk_support.h"
+
+enum { COUNT = 400, SHORT = -1, CAP = 1 << 20 };
+
+static struct {
+    _Atomic int read; /* an errno or SHORT, for every `period` reads */
+    _Atomic int period;
+    _Atomic int reads;
+    _Atomic int ring; /* an errno, for every third call */
+    _Atomic int ring_calls;
+    _Atomic int page_requests;
+    bool no_direct;
+    bool no_threads;
+} faults;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+ssize_t __real_pread(int descriptor, void *out, size_t size, off_t offset);
+ssize_t __wrap_pread(int descriptor, void *out, size_t size, off_t offset);
+ssize_t __wrap_pread(int descriptor, void *out, size_t size, off_t offset) {
+    const int fault = faults.read;
+    if (!fault || ++faults.reads % faults.period != 0)
+        return __real_pread(descriptor, out, size, offset);
+    if (fault != SHORT)
+        return errno = fault, -1;
+    const ssize_t got = __real_pread(descriptor, out, size, offset);
+    if (got > 1)
+        memset((char *)out + got / 2, 0xff, (size_t)(got - got / 2));
+    return got > 1 ? got / 2 : got;
+}
+
+int __real_open(const char *path, int flags, mode_t mode);
+int __wrap_open(const char *path, int flags, mode_t mode);
+int __wrap_open(const char *path, int flags, mode_t mode) {
+    return faults.no_direct && flags & O_DIRECT ? (errno = EINVAL, -1)
+                                                : __real_open(path, flags, mode);
+}
+
+int __real_madvise(void *start, size_t size, int advice);
+int __wrap_madvise(void *start, size_t size, int advice);
+int __wrap_madvise(void *start, size_t size, int advice) {
+    faults.page_requests += advice == MADV_WILLNEED;
+    return __real_madvise(start, size, advice);
+}
+
+int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *), void *context);
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *), void *context);
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *), void *context) {
+    return faults.no_threads ? EAGAIN : __real_pthread_create(thread, attributes, body, context);
+}
+
+/* Weak, since a build may have no liburing. */
+__attribute__((weak)) int __real_io_uring_submit_and_wait(void *ring, unsigned count);
+int __wrap_io_uring_submit_and_wait(void *ring, unsigned count);
+int __wrap_io_uring_submit_and_wait(void *ring, unsigned count) {
+    return faults.ring && ++faults.ring_calls % 3 == 0
+               ? -faults.ring
+               : __real_io_uring_submit_and_wait(ring, count);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static unsigned seed = 1;
+
+static void expect_lookups_work(void) {
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    for (int round = 0; round < 3; round++)
+        EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+    mbd_table_close(table);
+}
+
+/* This is the first test, since the threads that run requests stay once they have started. */
+DISK_TEST(without_threads_the_caller_does_the_work) {
+    faults.no_threads = true;
+    expect_lookups_work();
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    float row[NUMBERED_WIDTH];
+    mbd_request *request = NULL;
+    EXPECT_OK(
+        mbd_gather_submit(table, mbd_ids64((int64_t[]){5}, 1), NULL, row, &request, &test_error));
+    assert_true(mbd_request_ready(request));
+    EXPECT_OK(mbd_request_wait(request, &test_error));
+    assert_true(are_numbered_rows(row, (int64_t[]){5}, 1));
+    mbd_table_close(table);
+    faults.no_threads = false;
+}
+
+DISK_TEST(short_interrupted_and_refused_reads_are_made_again) {
+    static const int ring_faults[] = {EINTR, EAGAIN, EBADF};
+    faults.period = 3;
+    for (size_t i = 0; i < LENGTH(ring_faults); i++) {
+        faults.read = i % 2 ? EINTR : SHORT;
+        faults.ring = ring_faults[i];
+        expect_lookups_work();
+    }
+    assert_true(faults.reads > 0);
+    faults.read = faults.ring = 0;
+}
+
+DISK_TEST(a_file_system_may_refuse_direct_reads) {
+    faults.no_direct = true;
+    expect_lookups_work();
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    assert_false(stats_of(table).direct);
+    mbd_table_close(table);
+    faults.no_direct = false;
+}
+
+TEST(a_failed_read_is_reported_and_leaves_no_wrong_row) {
+    write_numbered();
+    assert_int_equal(setenv("MEMBOUND_READS", "threads", 1), 0);
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    faults.period = 1;
+    faults.read = EIO;
+    unsigned same_ids = seed;
+    EXPECT_ERROR(gather_numbered(table, &seed, COUNT, &test_error), MBD_ERROR_IO,
+                 "cannot read " NUMBERED);
+    assert_int_equal(test_error.system_error, EIO);
+    faults.read = 0;
+    EXPECT_OK(gather_numbered(table, &same_ids, COUNT, &test_error));
+    faults.read = EIO;
+    float row[NUMBERED_WIDTH];
+    EXPECT_ERROR(mbd_table_read(table, 0, 1, MBD_F32, row, &test_error), MBD_ERROR_IO,
+                 "cannot read");
+    faults.read = 0;
+    mbd_table_close(table);
+}
+
+DISK_TEST(a_file_may_vanish_but_not_shrink) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    const int writer = open(NUMBERED, O_WRONLY);
+    assert_int_equal(unlink(NUMBERED), 0);
+    EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+    /* One byte of the last row is lost, and then half of the table. */
+    assert_int_equal(ftruncate(writer, lseek(writer, 0, SEEK_END) - 1), 0);
+    float row[NUMBERED_WIDTH];
+    mbd_request *request = NULL;
+    EXPECT_OK(mbd_gather_submit(table, mbd_ids32((int32_t[]){NUMBERED_ROWS - 1}, 1), NULL, row,
+                                &request, &test_error));
+    EXPECT_ERROR(mbd_request_wait(request, &test_error), MBD_ERROR_IO, "shrank");
+    assert_int_equal(ftruncate(writer, NUMBERED_ROWS * NUMBERED_WIDTH * 2), 0);
+    EXPECT_ERROR(gather_numbered(table, &seed, COUNT, &test_error), MBD_ERROR_IO, "shrank");
+    EXPECT_ERROR(mbd_table_read(table, NUMBERED_ROWS - 1, 1, MBD_F32, row, &test_error),
+                 MBD_ERROR_IO, "shrank");
+    assert_int_equal(close(writer), 0);
+    mbd_table_close(table);
+}
+
+static volatile sig_atomic_t signals;
+
+static void count_signal(int number) {
+    (void)number;
+    signals++;
+}
+
+DISK_TEST(signals_do_not_disturb_a_lookup) {
+    assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL), 0);
+    assert_int_equal(setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL), 0);
+    for (signals = 0; signals < 100;)
+        expect_lookups_work();
+    assert_int_equal(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL), 0);
+    assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL), 0);
+}
+
+DISK_TEST(each_side_of_a_fork_finishes_the_reads_in_flight) {
+    enum { MANY = 4000 };
+    static int64_t ids[MANY];
+    static float rows[MANY * NUMBERED_WIDTH];
+    mbd_table *table = open_capped(NUMBERED, CAP / 4);
+    for (unsigned delay = 0; delay < 4000; delay += 1000) {
+        draw_numbered_ids(&seed, ids, MANY);
+        mbd_request *request = NULL;
+        struct pollfd waiter = {.events = POLLIN};
+        EXPECT_OK(
+            mbd_gather_submit(table, mbd_ids64(ids, MANY), NULL, rows, &request, &test_error));
+        EXPECT_OK(mbd_request_descriptor(request, &waiter.fd, &test_error));
+        (void)usleep(delay);
+        const pid_t child = fork();
+        if (child == 0)
+            alarm(60);
+        const bool right = mbd_request_descriptor(request, &waiter.fd, NULL) == MBD_OK &&
+                           poll(&waiter, 1, -1) == 1 && mbd_request_wait(request, NULL) == MBD_OK &&
+                           are_numbered_rows(rows, ids, MANY) &&
+                           gather_numbered(table, &seed, COUNT, NULL) == MBD_OK;
+        if (child == 0) {
+            mbd_table_close(table);
+            _exit(!right);
+        }
+        int status = -1;
+        assert_true(right && waitpid(child, &status, 0) == child && status == 0);
+    }
+    mbd_table_close(table);
+}
+
+TEST(a_mapped_table_asks_for_its_pages_only_while_they_are_absent) {
+    write_numbered();
+    const int file = open(NUMBERED, O_RDONLY);
+    assert_true(fdatasync(file) == 0 && posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0);
+    mbd_table *table = must_open_table(NUMBERED, NULL);
+    unsigned char resident = 0;
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 3 << 20);
+    assert_true(mincore(page, 1, &resident) == 0 && munmap(page, 1) == 0 && close(file) == 0);
+    faults.page_requests = 0;
+    EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+    const int when_cold = faults.page_requests;
+    for (int round = 0; round < 12; round++)
+        EXPECT_OK(gather_numbered(table, &seed, 20 * COUNT, &test_error));
+    faults.page_requests = 0;
+    for (int round = 0; round < 100; round++)
+        EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+    mbd_table_close(table);
+    assert_in_range(faults.page_requests, 0, 16);
+    /* A file system that lives in memory cannot let go of its pages. */
+    if (resident & 1)
+        skip();
+    assert_true(when_cold >= COUNT);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FILE_TEST(without_threads_the_caller_does_the_work),
+        FILE_TEST(short_interrupted_and_refused_reads_are_made_again),
+        FILE_TEST(a_file_system_may_refuse_direct_reads),
+        FILE_TEST(a_failed_read_is_reported_and_leaves_no_wrong_row),
+        FILE_TEST(a_file_may_vanish_but_not_shrink),
+        FILE_TEST(signals_do_not_disturb_a_lookup),
+        FILE_TEST(each_side_of_a_fork_finishes_the_reads_in_flight),
+        FILE_TEST(a_mapped_table_asks_for_its_pages_only_while_they_are_absent),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
