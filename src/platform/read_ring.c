@@ -11,10 +11,22 @@ struct mbd_ring {
     mbd_read reads[MBD_MOST_READS]; /* by buffer */
 };
 
+/* Completions need not interrupt a thread that is about to ask for them. Linux 5.19 has the flag.
+ */
+static int start_ring(unsigned depth, struct io_uring *ring, struct io_uring_params *parameters) {
+#ifdef IORING_SETUP_COOP_TASKRUN
+    *parameters = (struct io_uring_params){.flags = IORING_SETUP_COOP_TASKRUN};
+    if (io_uring_queue_init_params(depth, ring, parameters) == 0)
+        return 0;
+#endif
+    *parameters = (struct io_uring_params){0};
+    return io_uring_queue_init_params(depth, ring, parameters);
+}
+
 mbd_ring *mbd_ring_open(int depth) {
     mbd_ring *made = malloc(sizeof *made);
-    struct io_uring_params parameters = {0};
-    if (!made || io_uring_queue_init_params((unsigned)depth, &made->ring, &parameters) != 0) {
+    struct io_uring_params parameters;
+    if (!made || start_ring((unsigned)depth, &made->ring, &parameters) != 0) {
         free(made);
         return NULL;
     }

@@ -121,7 +121,11 @@ mbd_status mbd_read_extents(mbd_read_queue *queue, mbd_extent *extents, int64_t 
         return MBD_OK;
     if (queue->process != getpid())
         MBD_TRY(start(queue, true, error));
-    qsort(extents, (size_t)count, sizeof *extents, compare_extents);
+    int64_t sorted = 1;
+    while (sorted < count && compare_extents(extents + sorted - 1, extents + sorted) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort(extents, (size_t)count, sizeof *extents, compare_extents);
     mbd_read_batch batch = {.next = extents,
                             .end = extents + count,
                             .buffers = queue->buffers,

@@ -2,7 +2,7 @@
 #include "table/store.h"
 #include "table/stream.h"
 
-enum { PROBES_AHEAD = 16 };
+enum { PROBES_AHEAD = 16, BYTES_PER_FAULT_SAVED = 16 << 10 };
 
 mbd_lane *mbd_lane_take(mbd_store *store) {
     (void)pthread_mutex_lock(&store->lock);
@@ -36,11 +36,23 @@ static mbd_hot_stamps stamps_in_use(const mbd_store *store) {
     return busy;
 }
 
+/* Huge pages from the start would make each of a few early misses clear two megabytes. They pay
+ * once the rows would take small faults on a quarter of their memory. */
+static void choose_pages(mbd_store *store, int64_t newcomers) {
+    const int64_t enough = store->hot.slots * store->slot_bytes / BYTES_PER_FAULT_SAVED;
+    if (store->offered <= enough && store->offered + newcomers > enough) {
+        mbd_pages_prefer_huge(store->slot_pages);
+        mbd_pages_prefer_huge(store->entry_pages);
+    }
+    store->offered += newcomers;
+}
+
 /* Ends the lane's window, and offers the rows that it read to the hot tier. Needs the lock. */
 static void end_window(mbd_lane *lane) {
     mbd_store *store = lane->store;
     lane->holds_rows = false;
     const mbd_hot_stamps busy = stamps_in_use(store);
+    choose_pages(store, lane->fetched);
     for (int64_t i = 0; store->hot.slots && i < lane->fetched; i++) {
         const mbd_miss *read = &lane->misses[i];
         if (i + PROBES_AHEAD < lane->fetched)
@@ -48,15 +60,9 @@ static void end_window(mbd_lane *lane) {
         const int64_t slot = lane->seeds
                                  ? mbd_hot_seed(&store->hot, read->row, busy)
                                  : mbd_hot_admit(&store->hot, read->row, read->position, busy);
-        if (slot < 0)
-            continue;
-        memcpy(slot_at(store, slot), slot_at(store, lane->first_slot + i),
-               (size_t)store->slot_bytes);
-        /* Huge pages from the start would make each early miss clear two megabytes. */
-        if (++store->admitted == store->hot.slots / 4) {
-            mbd_pages_prefer_huge(store->slot_pages);
-            mbd_pages_prefer_huge(store->entry_pages);
-        }
+        if (slot >= 0)
+            memcpy(slot_at(store, slot), slot_at(store, lane->first_slot + i),
+                   (size_t)store->slot_bytes);
     }
     lane->fetched = 0;
 }

@@ -45,7 +45,7 @@ struct mbd_store {
     pthread_cond_t lane_is_free;
     mbd_hot_set hot;
     uint32_t stamp;
-    int64_t admitted;
+    int64_t offered; /* rows, to the hot tier */
     mbd_disk_stats stats;
     mbd_lane lanes[MBD_MOST_LANES];
 };
