@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "kernels/engram.h"
 #include "kernels/variants.h"
 #include "platform/cpu.h"
 
@@ -43,6 +44,15 @@ const mbd_isa_kernels *mbd_current_kernels(void) {
     (void)atomic_compare_exchange_strong(&current, &isa,
                                          wanted && is_available(wanted) ? wanted : find(NULL));
     return current;
+}
+
+const mbd_engram_kernels *mbd_current_engram_kernels(void) {
+#define X(isa, ...)                              \
+    if (mbd_current_kernels() == &isa##_kernels) \
+        return &mbd_engram_kernels_##isa;
+    MBD_VECTOR_ISAS(X)
+#undef X
+    return &mbd_engram_kernels_scalar;
 }
 
 const char *mbd_isa(void) {

@@ -237,6 +237,30 @@ MBD_INLINE vids vids_multiply(vids v, uint32_t factor) {
     return (vids)_mm256_mul_epu32((vint)v, _mm256_set1_epi64x(factor));
 }
 
+MBD_INLINE vids vids_all(uint64_t value) {
+    return (vids)_mm256_set1_epi64x((long long)value);
+}
+MBD_INLINE vids vids_load(const void *at) {
+    return (vids)vi_load(at);
+}
+MBD_INLINE void vids_store(void *at, vids v) {
+    _mm256_storeu_si256(at, (vint)v);
+}
+
+/* The products of the lanes' low halves. */
+MBD_INLINE vids vids_multiply_lanes(vids a, vids b) {
+    return (vids)_mm256_mul_epu32((vint)a, (vint)b);
+}
+
+/* v - size where that is not negative, and v elsewhere, for lanes below 2^32. */
+MBD_INLINE vids vids_reduce_once(vids v, vids size) {
+    return (vids)_mm256_min_epu32((vint)v, (vint)(v - size));
+}
+
+MBD_INLINE vids vids_where_negative(vids test, vids then, vids otherwise) {
+    return (vids)_mm256_blendv_pd((__m256d)otherwise, (__m256d)then, (__m256d)test);
+}
+
 MBD_INLINE bool vids_any_negative(vids v) {
     return _mm256_movemask_pd((__m256d)v) != 0;
 }
