@@ -17,7 +17,8 @@ static const struct {
      suite_engram, 4096},
     {"formats", "every tuned format", suite_formats, 2048},
     {"calls", "the cost of a call, and of opening a file", suite_calls, 0},
-    {"all", "every suite", NULL, 0},
+    {"disk", "cold rows from a file of 8 GiB, which it writes to TMPDIR", suite_disk, 0},
+    {"all", "every suite but disk", NULL, 0},
 };
 
 bool bench_suite_at(size_t index, const char **name, const char **summary) {
@@ -56,7 +57,7 @@ mbd_status bench_run(const bench_request *request, mbd_error *error) {
     print_start(&run);
     mbd_status status = MBD_OK;
     for (size_t i = 0; status == MBD_OK && i < MBD_COUNT(suites); i++)
-        if (suites[i].run && (i == chosen || !suites[chosen].run))
+        if (suites[i].run && (i == chosen || (!suites[chosen].run && suites[i].run != suite_disk)))
             status = run_suite(&run, i, error);
     print_end(&run);
     return status;

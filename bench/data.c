@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "table/table.h"
@@ -89,6 +91,13 @@ mbd_status make_dataset(uint8_t *memory, int64_t bytes, mbd_format format, int64
     *made = (dataset){.bytes = memory};
     MBD_TRY(fill_rows(memory, format, array.shape[0], width, error));
     return mbd_table_wrap(&array, NULL, &made->table, error);
+}
+
+void scratch_path(char path[PATH_MAX], const char *ending) {
+    const char *folder = getenv("TMPDIR");
+    (void)snprintf(path, PATH_MAX, "%s/membound-bench-%d-%016" PRIx64 "%s",
+                   folder && *folder ? folder : "/tmp", getpid(), (uint64_t)(bench_clock() * 1e9),
+                   ending);
 }
 
 mbd_status through_file(const mbd_table *table, const char *path, mbd_table **opened,

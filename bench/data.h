@@ -2,6 +2,8 @@
 #ifndef MBD_BENCH_DATA_H
 #define MBD_BENCH_DATA_H
 
+#include <limits.h>
+
 #include "platform/pages.h"
 #include "results.h"
 
@@ -37,6 +39,9 @@ typedef struct dataset {
 /* Fills as much of `memory` as whole rows do, and wraps it. */
 mbd_status make_dataset(uint8_t *memory, int64_t bytes, mbd_format format, int64_t width,
                         dataset *made, mbd_error *error);
+
+/* A new name in TMPDIR. */
+void scratch_path(char path[PATH_MAX], const char *ending);
 
 /* Saves a table, opens it in place and removes the file's name. */
 mbd_status through_file(const mbd_table *table, const char *path, mbd_table **opened,

@@ -18,6 +18,13 @@ static int compare_contenders(const void *a, const void *b) {
                            &((const contender *)b)->result.seconds);
 }
 
+timing summarise(double *seconds, int count) {
+    qsort(seconds, (size_t)count, sizeof *seconds, compare_doubles);
+    const double median = seconds[count / 2];
+    return (timing){median,
+                    median > 0 ? (seconds[count * 3 / 4] - seconds[count / 4]) / median : 0};
+}
+
 mbd_status run_contest(contest race, mbd_error *error) {
     double times[MOST_CONTENDERS][MOST_SAMPLES];
     /* Sample -1 warms up, and is not kept. */
@@ -32,12 +39,8 @@ mbd_status run_contest(contest race, mbd_error *error) {
             times[i][mbd_max(sample, 0)] = (bench_clock() - start) / (double)race.calls;
         }
     }
-    for (int i = 0; i < race.count; i++) {
-        qsort(times[i], (size_t)race.samples, sizeof(double), compare_doubles);
-        const double median = times[i][race.samples / 2];
-        const double range = times[i][race.samples * 3 / 4] - times[i][race.samples / 4];
-        race.contenders[i].result = (timing){median, range / median};
-    }
+    for (int i = 0; i < race.count; i++)
+        race.contenders[i].result = summarise(times[i], race.samples);
     return MBD_OK;
 }
 

@@ -10,6 +10,9 @@ typedef struct timing {
     double spread;  /* the interquartile range, as a share of the median */
 } timing;
 
+/* Sorts the samples. */
+timing summarise(double *seconds, int count);
+
 typedef struct contender {
     /* Makes call number `call` of a sample. */
     mbd_status (*run)(const struct contender *self, int64_t call, mbd_error *error);

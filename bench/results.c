@@ -76,10 +76,11 @@ static void print_text_result(const result *measured) {
            : unit == 1e-6 ? "us"
                           : "ms",
            100 * measured->time.spread);
+    const int digits = gigabytes / seconds < 0.5 ? 3 : 1;
     if (measured->bytes)
-        printf(" %6.1f", gigabytes / seconds);
+        printf(" %6.*f", digits, gigabytes / seconds);
     if (measured->limit.seconds > 0)
-        printf(" %6.1f %4.0f%%", gigabytes / measured->limit.seconds,
+        printf(" %6.*f %4.0f%%", digits, gigabytes / measured->limit.seconds,
                100 * measured->limit.seconds / seconds);
     if (measured->peer)
         printf("%*s  %.2fx %s", measured->limit.seconds > 0 ? 0 : 13, "",

@@ -54,13 +54,6 @@ static mbd_status on_table(bench *run, arena memory, mbd_format format, int64_t 
     return status;
 }
 
-static void scratch_path(char path[PATH_MAX], const char *ending) {
-    const char *folder = getenv("TMPDIR");
-    (void)snprintf(path, PATH_MAX, "%s/membound-bench-%d-%016" PRIx64 "%s",
-                   folder && *folder ? folder : "/tmp", getpid(), (uint64_t)(bench_clock() * 1e9),
-                   ending);
-}
-
 mbd_status suite_model(bench *run, arena memory, mbd_error *error) {
     char path[PATH_MAX];
     scratch_path(path, ".safetensors");
