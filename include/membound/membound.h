@@ -2,13 +2,17 @@
 #ifndef MEMBOUND_MEMBOUND_H
 #define MEMBOUND_MEMBOUND_H
 
+#include <membound/array_writer.h>
 #include <membound/disk.h>
+#include <membound/engram.h>
 #include <membound/file.h>
 #include <membound/format.h>
 #include <membound/gemv.h>
 #include <membound/lookup.h>
+#include <membound/placement.h>
 #include <membound/runtime.h>
 #include <membound/status.h>
 #include <membound/table.h>
+#include <membound/trace.h>
 
 #endif

@@ -1,4 +1,5 @@
 #include "table/cold.h"
+#include "table/record.h"
 #include "table/stream.h"
 #include "table/wide.h"
 
@@ -206,6 +207,7 @@ mbd_status mbd_bag(const mbd_table *table, mbd_ids ids, const mbd_bag_options *g
     }
     job.source.cold = mbd_rows_are_cold(table, &ids);
     const int64_t ids_in_use = bag_start(&job, job.result.count);
+    mbd_record_lookups(&job.source, ids_in_use, options.slice);
     if (table->info.width == 0)
         return mbd_check_id_values(&job.source, 0, ids_in_use, error);
     const mbd_work work = {run_bags, &job, ids_in_use + job.result.count, mbd_row_cost(table),

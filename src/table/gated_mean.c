@@ -2,6 +2,7 @@
  * row and no mean is ever stored. */
 
 #include "table/cold.h"
+#include "table/record.h"
 #include "table/stream.h"
 
 enum { HIDDEN_VALUES = 4096 };
@@ -86,6 +87,7 @@ mbd_status mbd_gated_mean(const mbd_table *table, mbd_ids ids, int64_t batch, co
                            options.shared_gate ? 0 : width,
                            options.bias,
                            out};
+    mbd_record_lookups(&job.source, ids.count, options.slice);
     if (hidden == out || width == 0)
         MBD_TRY(mbd_check_id_values(&job.source, 0, ids.count, error));
     const mbd_work work = {run_positions, &job, width ? batch : 0,

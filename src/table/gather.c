@@ -1,4 +1,5 @@
 #include "table/cold.h"
+#include "table/record.h"
 #include "table/stream.h"
 
 typedef struct gather_job {
@@ -122,6 +123,7 @@ mbd_status mbd_gather(const mbd_table *table, mbd_ids ids, const mbd_gather_opti
                             format,
                             table->info.width * mbd_value_bytes(format),
                             out};
+    mbd_record_lookups(&job.source, ids.count, options.slice);
     if (table->info.width == 0)
         return mbd_check_id_values(&job.source, 0, ids.count, error);
     mbd_work work = {gather_rows, &job, ids.count,

@@ -242,6 +242,7 @@ void mbd_table_close(mbd_table *table) {
     if (!table || table->sharers-- > 0)
         return;
     mbd_store_close(table->store);
+    mbd_tap_stop(&table->tap);
     for (size_t i = 0; i < table->info.pieces; i++)
         mbd_owner_release(table->pieces[i].memory);
     for (size_t i = 0; i < table->origin_count; i++)
