@@ -208,7 +208,7 @@ static bool check_together(const arguments *parsed) {
             if (reads_stdin)
                 return FAIL_USAGE(command->name, "%s and %s cannot both read standard input",
                                   reads_stdin, option->name);
-            reads_stdin = option->name;
+            reads_stdin = option_title(option);
         }
     }
     return true;

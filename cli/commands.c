@@ -69,6 +69,10 @@ static const char *scaling(size_t index) {
     return index < COUNT_OF(names) ? names[index] : NULL;
 }
 
+static const char *file_layout(size_t index) {
+    return index == 0 ? "disk" : NULL;
+}
+
 static const char *bench_suite(size_t index) {
     const char *name = NULL;
     const char *summary = NULL;
@@ -85,6 +89,7 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPTION_FILE] = {OPERAND("FILE", VALUE_PATH)},
     [OPTION_SUITE] = {OPERAND("SUITE", VALUE_CHOICE), .choices = bench_suite},
     [OPTION_TOPIC] = {OPERAND("COMMAND", VALUE_CHOICE), .choices = command_name_at},
+    [OPTION_LOOKUPS] = {OPERAND("TRACE|IDS", VALUE_NUMBERS)},
     [OPTION_TENSOR] = {OPTION("--tensor", "T", VALUE_TEXT),
                        .help = "the tensor, or the common prefix of its numbered pieces; not "
                                "needed when FILE holds one"},
@@ -126,11 +131,31 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPTION_EXACT] = {FLAG("--exact"), .help = "do not round X to 8 bits for a 4- to 8-bit table"},
     [OPTION_TO] = {OPTION("--to", "F", VALUE_FORMAT), .choices = writable_format,
                    .help = "the new format"},
-    [OPTION_SCALING] = {OPTION("--scaling", "S", VALUE_CHOICE), .choices = scaling,
+    [OPTION_SCALING] = {OPTION("--scaling", "S", VALUE_CHOICE), .needs = OPTION_TO,
+                        .choices = scaling,
                         .help = "what shares a scale in a new integer or FP8 table"},
-    [OPTION_BLOCK] = {OPTION("--block", "N", VALUE_INTEGER), POSITIVE,
+    [OPTION_BLOCK] = {OPTION("--block", "N", VALUE_INTEGER), POSITIVE, .needs = OPTION_TO,
                       .help = "the columns that share a scale, by default 32; implies --scaling "
                               "block"},
+    [OPTION_PACK] = {OPTION("--pack", "FOR", VALUE_CHOICE), .choices = file_layout,
+                     .help =
+                         "put each row beside its scale and inside as few sectors as can hold it"},
+    [OPTION_SIZES] =
+        {OPTION("--sizes", "LIST", VALUE_TEXT),
+         .help =
+             "the sizes to try, such as 64M,256M,1G; by default they double until every row fits"},
+    [OPTION_CACHE_ROWS] = {OPTION("--rows", "LIST", VALUE_NUMBERS),
+                           .help = "the same, counted in rows"},
+    [OPTION_ROW_BYTES] =
+        {OPTION("--row-bytes", "N", VALUE_SIZE),
+         .help = "the size of a row with its scales, which a trace records and ids do not"},
+    [OPTION_BATCH] = {OPTION("--batch", "N", VALUE_INTEGER), POSITIVE,
+                      .help = "the most lookups that are made together; by default 1 for ids, and "
+                              "for a trace each call, up to 4096"},
+    [OPTION_PRELOAD_FROM] = {OPTION("--preload", "EARLIER", VALUE_NUMBERS),
+                             .help =
+                                 "the trace or ids to preload from; by default the same lookups"},
+    [OPTION_PLOT] = {OPTION("--plot", "OUT.svg", VALUE_PATH), .help = "also draw the curves there"},
     [OPTION_OUTPUT] = {OPTION("--output", "OUT", VALUE_PATH), .letter = "-o",
                        .help = "the .npy, .safetensors or .gguf file to write"},
     [OPTION_MEMORY] = {OPTION("--memory", "SIZE", VALUE_SIZE),
@@ -138,6 +163,12 @@ const option_spec option_specs[OPTION_COUNT] = {
                                "such as 512M or 2G"},
     [OPTION_NO_HOT_TIER] = {FLAG("--no-hot-tier"), .needs = OPTION_MEMORY,
                             .help = "keep no rows in RAM from one batch to the next"},
+    [OPTION_PRELOAD] = {OPTION("--preload", "EARLIER", VALUE_NUMBERS), .needs = OPTION_MEMORY,
+                        .help = "first load the rows that a trace, or a list of ids, uses most"},
+    [OPTION_TRACED] = {OPTION("--traced", "NAME", VALUE_TEXT),
+                       .help = "the table to take from a trace that has several"},
+    [OPTION_TRACE] = {OPTION("--trace", "OUT", VALUE_PATH),
+                      .help = "record the rows that are looked up there"},
     [OPTION_THREADS] = {OPTION("--threads", "N", VALUE_INTEGER), .least = 1,
                         .most = MBD_MAX_THREADS, .help = "the most threads to use"},
     [OPTION_STATS] = {OPTION("--stats", "FILE.json", VALUE_PATH),
@@ -148,6 +179,9 @@ const option_spec option_specs[OPTION_COUNT] = {
 
 #define TABLE_OPTIONS OPTION_TENSOR, OPTION_FORMAT, OPTION_WIDTH, OPTION_SCALE, OPTION_SCALE_BLOCK
 #define COMMON_OPTIONS TABLE_OPTIONS, OPTION_MEMORY, OPTION_THREADS, OPTION_STATS, OPTION_HELP
+#define LOOKUP_OPTIONS                                                                             \
+    TABLE_OPTIONS, OPTION_MEMORY, OPTION_NO_HOT_TIER, OPTION_PRELOAD, OPTION_TRACED, OPTION_TRACE, \
+        OPTION_THREADS, OPTION_STATS, OPTION_HELP
 
 const command_spec command_specs[] = {
     {
@@ -169,12 +203,14 @@ const command_spec command_specs[] = {
         .summary = "look up rows by id",
         .description = "Decodes the row for each id. The result has the shape of the ids, followed "
                        "by the shape of a row.",
-        .options = {OPTION_FILE, OPTION_IDS, OPTION_DTYPE, OPTION_OUTPUT, COMMON_OPTIONS},
+        .options = {OPTION_FILE, OPTION_IDS, OPTION_DTYPE, OPTION_OUTPUT, LOOKUP_OPTIONS},
         .required = 2,
         .examples = {{"Print three rows",
                       "membound gather model.safetensors --tensor embed.weight --ids 0,1,3"},
                      {"Save many, as f16",
-                      "membound gather table.npy --ids ids.npy --dtype f16 -o rows.npy"}},
+                      "membound gather table.npy --ids ids.npy --dtype f16 -o rows.npy"},
+                     {"From disk in 64 MiB of RAM, with a record of the rows",
+                      "membound gather table.npy --ids ids.npy --memory 64M --trace run.trace"}},
     },
     {
         .name = "bag",
@@ -184,7 +220,7 @@ const command_spec command_specs[] = {
                        ".npy array, or a stretch of ids that --offsets marks. An empty bag is "
                        "written [] and gives zeros; blank lines are skipped.",
         .options = {OPTION_FILE, OPTION_IDS, OPTION_OFFSETS, OPTION_INCLUDE_LAST_OFFSET,
-                    OPTION_MODE, OPTION_WEIGHTS, OPTION_PADDING_ID, OPTION_OUTPUT, COMMON_OPTIONS},
+                    OPTION_MODE, OPTION_WEIGHTS, OPTION_PADDING_ID, OPTION_OUTPUT, LOOKUP_OPTIONS},
         .required = 2,
         .examples = {{"Average a bag to a line",
                       "membound bag table.npy --ids bags.txt --mode mean"},
@@ -200,7 +236,7 @@ const command_spec command_specs[] = {
         .description = "Runs the fused Engram kernel. The ids are [batch, heads], and each "
                        "position gives hidden + sigmoid(dot(hidden, gate) + bias) * mean(rows).",
         .options = {OPTION_FILE, OPTION_IDS, OPTION_HIDDEN, OPTION_GATE, OPTION_BIAS, OPTION_OUTPUT,
-                    COMMON_OPTIONS},
+                    LOOKUP_OPTIONS},
         .required = 4,
         .examples = {{"One step for a batch", "membound engram table.npy --ids ids.npy --hidden "
                                               "h.npy --gate g.npy -o out.npy"}},
@@ -223,15 +259,33 @@ const command_spec command_specs[] = {
         .name = "convert",
         .run = run_convert,
         .summary = "write a tensor or a whole model in another format",
-        .description = "Writes a copy in another format. Without --tensor, every tensor and the "
+        .description = "Writes a copy in the format --to, or laid out as --pack says. Without "
+                       "--tensor, every tensor and the "
                        "metadata are kept, and tensors that do not suit the format are copied as "
                        "they are. A value that the format cannot hold is an error.",
-        .options = {OPTION_FILE, OPTION_TO, OPTION_OUTPUT, OPTION_SCALING, OPTION_BLOCK,
-                    COMMON_OPTIONS},
-        .required = 3,
+        .options = {OPTION_FILE, OPTION_OUTPUT, OPTION_TO, OPTION_SCALING, OPTION_BLOCK,
+                    OPTION_PACK, COMMON_OPTIONS},
+        .required = 2,
         .examples = {{"A whole model", "membound convert model.safetensors --to q4_0 -o q4.gguf"},
                      {"One table, with a scale for each 16 values",
-                      "membound convert table.npy --to i8 --block 16 -o i8.safetensors"}},
+                      "membound convert table.npy --to i8 --block 16 -o i8.safetensors"},
+                     {"The same values, laid out for lookups from disk",
+                      "membound convert table.npy --pack disk -o disk.safetensors"}},
+    },
+    {
+        .name = "cache",
+        .run = run_cache,
+        .summary = "predict the hit rate against the size of a cache",
+        .description = "Replays a trace, or a list of ids, through the hot tier's policy at each "
+                       "size: cold, and after preloading. Beside those it shows the best fixed "
+                       "choice of rows. No table is read.",
+        .options = {OPTION_LOOKUPS, OPTION_SIZES, OPTION_CACHE_ROWS, OPTION_ROW_BYTES, OPTION_BATCH,
+                    OPTION_PADDING_ID, OPTION_PRELOAD_FROM, OPTION_TRACED, OPTION_PLOT, OPTION_JSON,
+                    OPTION_THREADS, OPTION_HELP},
+        .required = 1,
+        .examples = {{"A table and a plot", "membound cache ids.npy --plot hits.svg"},
+                     {"Three sizes, for a script",
+                      "membound cache ids.npy --row-bytes 256 --sizes 1M,8M,64M --json"}},
     },
     {
         .name = "bench",

@@ -10,6 +10,7 @@ typedef enum option_id {
     OPTION_FILE,
     OPTION_SUITE,
     OPTION_TOPIC,
+    OPTION_LOOKUPS,
     OPTION_TENSOR,
     OPTION_FORMAT,
     OPTION_WIDTH,
@@ -32,9 +33,19 @@ typedef enum option_id {
     OPTION_TO,
     OPTION_SCALING,
     OPTION_BLOCK,
+    OPTION_PACK,
+    OPTION_SIZES,
+    OPTION_CACHE_ROWS,
+    OPTION_ROW_BYTES,
+    OPTION_BATCH,
+    OPTION_PRELOAD_FROM,
+    OPTION_PLOT,
     OPTION_OUTPUT,
     OPTION_MEMORY,
     OPTION_NO_HOT_TIER,
+    OPTION_PRELOAD,
+    OPTION_TRACED,
+    OPTION_TRACE,
     OPTION_THREADS,
     OPTION_STATS,
     OPTION_JSON,
@@ -109,6 +120,7 @@ bool run_bag(struct job *job);
 bool run_engram(struct job *job);
 bool run_gemv(struct job *job);
 bool run_convert(struct job *job);
+bool run_cache(struct job *job);
 bool run_bench(struct job *job);
 bool run_help(struct job *job);
 

@@ -29,17 +29,28 @@ static bool print_summary(const job *work, const phrase *done) {
 
 static bool convert_table(job *work, const mbd_save_options *options) {
     const char *path = work->given[OPTION_OUTPUT].text;
+    mbd_table *packed = NULL;
+    const bool packs = work->given[OPTION_PACK].text != NULL;
+    if (packs &&
+        !succeeded(mbd_table_pack(work->table, MBD_FOR_DISK, &packed, &work->error), &work->error))
+        return false;
     progress_start("convert");
     job_begin(work);
-    if (!job_end(work, job_save(work, work->table, options)))
+    const mbd_status status = job_save(work, packs ? packed : work->table, options);
+    mbd_table_close(packed);
+    if (!job_end(work, status))
         return false;
     struct stat written;
     work->table_bytes = work->info->rows * work->info->row_bytes;
     work->output_bytes = stat(path, &written) == 0 ? written.st_size : 0;
     phrase done = {0};
-    phrase_add(&done, "converted %s values from %s to %s",
-               shape_text(work->info->rank, work->info->shape).text,
-               mbd_format_name(work->info->format), mbd_format_name(options->format));
+    phrase_add(&done, "%s %s values", options->format ? "converted" : "copied",
+               shape_text(work->info->rank, work->info->shape).text);
+    if (options->format)
+        phrase_add(&done, " from %s to %s", mbd_format_name(work->info->format),
+                   mbd_format_name(options->format));
+    if (packs)
+        phrase_add(&done, ", packed for disk");
     return print_summary(work, &done);
 }
 
@@ -66,6 +77,8 @@ static bool convert_file(job *work, const mbd_save_options *options) {
 
 bool run_convert(job *work) {
     const option_value *given = work->given;
+    if (!given[OPTION_TO].text && !given[OPTION_PACK].text)
+        return FAIL_USAGE("convert", "convert needs --to F, --pack disk or both");
     mbd_save_options options = MBD_SAVE_OPTIONS_INIT;
     options.format = (mbd_format)given[OPTION_TO].integer;
     options.block = given[OPTION_BLOCK].integer;

@@ -1,14 +1,11 @@
 #include "job.h"
 
 #include "paths.h"
-#include "print.h"
 #include "progress.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 void job_close(job *work) {
@@ -16,6 +13,7 @@ void job_close(job *work) {
     free(work->result);
     for (option_id id = 0; id < OPTION_COUNT; id++)
         input_free(&work->inputs[id]);
+    (void)mbd_trace_close(work->trace, NULL); /* open only if the run has failed already */
     mbd_table_close(work->table);
     mbd_file_close(work->file);
 }
@@ -25,7 +23,7 @@ static bool check_output(const job *work, option_id output) {
     const char *name = option_specs[output].name;
     if (!path)
         return true;
-    if (mbd_file_includes(work->file, path))
+    if (work->file && mbd_file_includes(work->file, path))
         return FAIL("%s %s would overwrite the input %s: choose another name", name, path,
                     work->given[OPTION_FILE].text);
     for (option_id id = 0; id < OPTION_COUNT; id++) {
@@ -34,19 +32,31 @@ static bool check_output(const job *work, option_id output) {
             continue;
         if (strcmp(source, "-") == 0 ? is_file_behind(path, STDIN_FILENO) : same_file(path, source))
             return FAIL("%s %s would overwrite the input given as %s: choose another name", name,
-                        path, option_specs[id].name);
+                        path, option_title(&option_specs[id]));
     }
     return can_write(path) || FAIL("cannot write %s: %s", path, strerror(errno));
 }
 
+bool job_check_outputs(const job *work) {
+    static const option_id outputs[] = {OPTION_OUTPUT, OPTION_STATS, OPTION_TRACE, OPTION_PLOT};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        const char *path = work->given[outputs[i]].text;
+        for (size_t k = i + 1; path && k < COUNT_OF(outputs); k++) {
+            const char *other = work->given[outputs[k]].text;
+            if (other && same_destination(path, other))
+                return FAIL("%s and %s both name %s", option_specs[outputs[i]].name,
+                            option_specs[outputs[k]].name, path);
+        }
+        if (!check_output(work, outputs[i]))
+            return false;
+    }
+    return true;
+}
+
 bool job_open_file(job *work) {
-    const char *output = work->given[OPTION_OUTPUT].text;
-    const char *stats = work->given[OPTION_STATS].text;
-    if (output && stats && same_destination(output, stats))
-        return FAIL("--output and --stats both name %s", output);
     return succeeded(mbd_file_open(work->given[OPTION_FILE].text, &work->file, &work->error),
                      &work->error) &&
-           check_output(work, OPTION_OUTPUT) && check_output(work, OPTION_STATS);
+           job_check_outputs(work);
 }
 
 bool job_open_table(job *work) {
@@ -61,6 +71,8 @@ bool job_open_table(job *work) {
     options.scale = scale && strcmp(scale, "none") == 0 ? "" : scale;
     options.scale_block[0] = given[OPTION_SCALE_BLOCK].integer;
     options.scale_block[1] = given[OPTION_SCALE_BLOCK].columns;
+    options.memory = given[OPTION_MEMORY].integer;
+    options.no_hot_tier = given[OPTION_NO_HOT_TIER].text != NULL;
     if (!succeeded(mbd_file_table(work->file, &options, &work->table, &work->error), &work->error))
         return false;
     work->info = mbd_table_describe(work->table);
@@ -70,12 +82,13 @@ bool job_open_table(job *work) {
 bool job_names_table(const job *work) {
     const option_value *given = work->given;
     return given[OPTION_TENSOR].text || given[OPTION_FORMAT].text || given[OPTION_WIDTH].text ||
-           given[OPTION_SCALE].text || given[OPTION_SCALE_BLOCK].text;
+           given[OPTION_SCALE].text || given[OPTION_SCALE_BLOCK].text ||
+           given[OPTION_MEMORY].text || given[OPTION_PACK].text;
 }
 
 input *job_read(job *work, option_id id, mbd_format format, int64_t limit) {
     input *numbers = &work->inputs[id];
-    if (!input_read(numbers, option_specs[id].name, work->given[id].text, format, limit))
+    if (!input_read(numbers, option_title(&option_specs[id]), work->given[id].text, format, limit))
         return NULL;
     if (numbers->bare && !numbers->rows)
         report("note: %s is empty", numbers->name);
@@ -99,14 +112,6 @@ bool job_end(job *work, mbd_status status) {
     return succeeded(status, &work->error);
 }
 
-void job_show_printing(void) {
-    struct stat status;
-    if (fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode))
-        progress_start("printing");
-    else
-        progress_stop();
-}
-
 mbd_status job_save(job *work, const mbd_table *table, const mbd_save_options *options) {
     signals_hold();
     const mbd_status status =
@@ -114,33 +119,4 @@ mbd_status job_save(job *work, const mbd_table *table, const mbd_save_options *o
     signals_release();
     progress_stop();
     return status;
-}
-
-static bool save_result(job *work, const mbd_array *array) {
-    mbd_table *table = NULL;
-    if (!succeeded(mbd_table_wrap(array, NULL, &table, &work->error), &work->error))
-        return false;
-    mbd_save_options options = MBD_SAVE_OPTIONS_INIT;
-    options.tensor = "result";
-    options.progress = progress_callback();
-    progress_start("writing");
-    const mbd_status status = job_save(work, table, &options);
-    mbd_table_close(table);
-    return succeeded(status, &work->error);
-}
-
-bool job_deliver(job *work, mbd_result rows, axes outer, axes inner) {
-    work->output_bytes = rows.count * mbd_format_row_bytes(rows.format, rows.width);
-    if (!work->given[OPTION_OUTPUT].text) {
-        job_show_printing();
-        return print_rows(work->result, rows);
-    }
-    const int rank = outer.rank + inner.rank;
-    if (rank > MBD_MAX_RANK)
-        return FAIL("the result would have %d axes, and the most is %d", rank, MBD_MAX_RANK);
-    int64_t shape[MBD_MAX_RANK] = {0};
-    for (int axis = 0; axis < rank; axis++)
-        shape[axis] = axis < outer.rank ? outer.shape[axis] : inner.shape[axis - outer.rank];
-    const mbd_array array = mbd_array_dense(work->result, rows.format, rank, shape);
-    return save_result(work, &array);
 }

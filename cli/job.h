@@ -15,6 +15,7 @@ typedef struct job {
     mbd_file *file;
     mbd_table *table;
     const mbd_table_info *info;
+    mbd_trace *trace;
     input inputs[OPTION_COUNT];
     void *result;
     mbd_error error;
@@ -29,7 +30,10 @@ typedef struct job {
 
 void job_close(job *work);
 
-/* Opens FILE, and refuses an output that is an input or that cannot be written. */
+/* Refuses an output that is an input or another output, or that cannot be written. */
+bool job_check_outputs(const job *work);
+
+/* Opens FILE, and checks the outputs. */
 bool job_open_file(job *work);
 
 /* Opens the table that the options name, and FILE first if need be. */
@@ -49,13 +53,25 @@ bool job_allocate(job *work, mbd_result rows);
 void job_begin(job *work);
 bool job_end(job *work, mbd_status status);
 
-/* Starts a progress line for printing, unless it could land among the results. */
-void job_show_printing(void);
-
 /* Saves a table as --output. A signal meanwhile ends the process, but leaves no partial file. */
 mbd_status job_save(job *work, const mbd_table *table, const mbd_save_options *options);
 
 /* Prints work->result, or saves it with the shape `outer` followed by `inner`. */
 bool job_deliver(job *work, mbd_result rows, axes outer, axes inner);
+
+/* A result that is never held whole. */
+typedef struct result_parts {
+    mbd_result all;
+    axes outer;
+    axes inner;
+    /* Puts `count` rows, from `first` on, at work->result. */
+    bool (*make)(job *work, const void *context, int64_t first, int64_t count);
+    const void *context;
+} result_parts;
+
+/* The most rows in a part. */
+int64_t job_part_rows(mbd_result rows);
+
+bool job_deliver_parts(job *work, const result_parts *parts);
 
 #endif

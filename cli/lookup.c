@@ -2,11 +2,10 @@
 #include "job.h"
 #include "print.h"
 #include "progress.h"
+#include "traces.h"
 
 #include <inttypes.h>
-
-/* How much gather decodes at a time: enough for every thread, and all that printing holds. */
-enum { GATHER_STEP_BYTES = 4 << 20 };
+#include <stdlib.h>
 
 static input *open_with_ids(job *work) {
     return job_open_table(work) ? job_read(work, OPTION_IDS, MBD_I64, work->info->rows) : NULL;
@@ -34,41 +33,27 @@ static axes row_axes(const mbd_table_info *info) {
     return (axes){info->rank ? info->rank - 1 : 0, info->shape + 1};
 }
 
+static bool gather_part(job *work, const void *options, int64_t first, int64_t count) {
+    const mbd_ids ids = mbd_ids64((const int64_t *)work->inputs[OPTION_IDS].values + first, count);
+    job_begin(work);
+    return job_end(work, mbd_gather(work->table, ids, options, work->result, &work->error));
+}
+
 bool run_gather(job *work) {
     input *ids = open_with_ids(work);
-    if (!ids || !check_ids(work, ids, ids->count))
+    if (!ids || !check_ids(work, ids, ids->count) || !traces_begin(work))
         return false;
     input_flatten_column(ids);
 
     const option_value *dtype = &work->given[OPTION_DTYPE];
     mbd_gather_options options = MBD_GATHER_OPTIONS_INIT;
     options.out_format = dtype->text ? (mbd_format)dtype->integer : work->info->value_format;
-    const mbd_result all = {ids->count, work->info->width, options.out_format};
-    const int64_t row_bytes = mbd_format_row_bytes(all.format, all.width);
-    const int64_t step = GATHER_STEP_BYTES / (row_bytes + 1) + 1;
-    const bool printing = !work->given[OPTION_OUTPUT].text;
-    mbd_result part = all;
-    if (printing && step < all.count)
-        part.count = step;
-    if (!job_allocate(work, part))
-        return false;
-
-    if (printing)
-        job_show_printing();
-    else
-        progress_start("gather");
-    for (int64_t first = 0; first < all.count; first += part.count) {
-        part.count = all.count - first < step ? all.count - first : step;
-        const mbd_ids some = mbd_ids64((const int64_t *)ids->values + first, part.count);
-        char *out = (char *)work->result + (printing ? 0 : first * row_bytes);
-        job_begin(work);
-        if (!job_end(work, mbd_gather(work->table, some, &options, out, &work->error)) ||
-            (printing && !print_rows(out, part)))
-            return false;
-        work->output_bytes += part.count * row_bytes;
-        progress_set((uint64_t)(first + part.count), (uint64_t)all.count);
-    }
-    return printing || job_deliver(work, all, (axes){ids->rank, ids->shape}, row_axes(work->info));
+    const result_parts parts = {{ids->count, work->info->width, options.out_format},
+                                {ids->rank, ids->shape},
+                                row_axes(work->info),
+                                gather_part,
+                                &options};
+    return job_deliver_parts(work, &parts);
 }
 
 /* Whether the values make one list, laid along a row or down a column. */
@@ -136,6 +121,47 @@ static bool read_weights(job *work, const input *ids, mbd_bag_options *options) 
                 weights->rows, ids->rows, plural(ids->rows));
 }
 
+/* Has the library check the offsets, on a table whose rows are empty, before any bag is begun. */
+static bool check_bags(job *work, mbd_ids ids, const mbd_bag_options *options) {
+    const mbd_array rows = mbd_matrix(work, MBD_F32, work->info->rows, 0);
+    mbd_table *empty = NULL;
+    mbd_status status = mbd_table_wrap(&rows, NULL, &empty, &work->error);
+    if (status == MBD_OK)
+        status = mbd_bag(empty, ids, options, NULL, &work->error);
+    mbd_table_close(empty);
+    return succeeded(status, &work->error);
+}
+
+static int64_t bag_start(const input *ids, const mbd_bag_options *options, int64_t bag) {
+    if (options->offsets.format == MBD_FORMAT_AUTO)
+        return bag * (ids->count / options->bags);
+    return bag < options->offsets.count ? ((const int64_t *)options->offsets.data)[bag]
+                                        : ids->count;
+}
+
+static bool bag_part(job *work, const void *context, int64_t first, int64_t count) {
+    const input *ids = &work->inputs[OPTION_IDS];
+    const mbd_bag_options *whole = context;
+    const int64_t start = bag_start(ids, whole, first);
+    int64_t *offsets = resize(NULL, count, sizeof *offsets);
+    if (!offsets)
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = bag_start(ids, whole, first + i) - start;
+    mbd_bag_options options = *whole;
+    options.offsets = mbd_ids64(offsets, count);
+    options.include_last_offset = false;
+    options.weights = whole->weights ? whole->weights + start : NULL;
+    const mbd_ids some = mbd_ids64((const int64_t *)ids->values + start,
+                                   bag_start(ids, whole, first + count) - start);
+    job_begin(work);
+    const mbd_status status = mbd_bag(work->table, some, &options, work->result, &work->error);
+    free(offsets);
+    if (status != MBD_OK && first)
+        return FAIL("counting bags from bag %" PRId64 ": %s", first, work->error.message);
+    return job_end(work, status);
+}
+
 bool run_bag(job *work) {
     const input *ids = open_with_ids(work);
     mbd_bag_options options = MBD_BAG_OPTIONS_INIT;
@@ -149,17 +175,21 @@ bool run_bag(job *work) {
 
     const mbd_ids all = mbd_ids64(ids->values, ids->count);
     mbd_result result;
-    if (!succeeded(mbd_bag_result(work->table, all, &options, &result, &work->error),
-                   &work->error) ||
-        !job_allocate(work, result))
-        return false;
-    progress_start("bag");
-    job_begin(work);
-    if (!job_end(work, mbd_bag(work->table, all, &options, work->result, &work->error)))
+    if (!succeeded(mbd_bag_result(work->table, all, &options, &result, &work->error), &work->error))
         return false;
     const bool batched = ids->rank > 2 && !work->given[OPTION_OFFSETS].text;
     const axes bags = batched ? input_row_axes(ids) : (axes){1, &result.count};
-    return job_deliver(work, result, bags, row_axes(work->info));
+    if (!check_bags(work, all, &options) || !traces_begin(work))
+        return false;
+    if (work->given[OPTION_MEMORY].text && result.count > job_part_rows(result))
+        return job_deliver_parts(
+            work, &(result_parts){result, bags, row_axes(work->info), bag_part, &options});
+    if (!job_allocate(work, result))
+        return false;
+    progress_start("bag");
+    job_begin(work);
+    return job_end(work, mbd_bag(work->table, all, &options, work->result, &work->error)) &&
+           job_deliver(work, result, bags, row_axes(work->info));
 }
 
 static const input *read_states(job *work, option_id id) {
@@ -203,7 +233,7 @@ bool run_engram(job *work) {
     if (work->given[OPTION_BIAS].text)
         options.bias = work->given[OPTION_BIAS].real;
     const mbd_result result = {ids->rows, work->info->width, MBD_F32};
-    if (!job_allocate(work, result))
+    if (!job_allocate(work, result) || !traces_begin(work))
         return false;
     progress_start("engram");
     job_begin(work);

@@ -2,6 +2,7 @@
 #include "job.h"
 #include "progress.h"
 #include "stats.h"
+#include "traces.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ static bool run(char *const *words) {
                 succeeded(mbd_set_threads(threads, &work.error), &work.error) &&
                 work.command->run(&work);
     progress_stop();
-    done = done && flush_output() && stats_write(&work);
+    done = done && traces_end(&work) && flush_output() && stats_write(&work);
     job_close(&work);
     return done;
 }

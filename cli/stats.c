@@ -1,15 +1,26 @@
 #include "stats.h"
 
 #include "json.h"
-#include "paths.h"
 #include "progress.h"
+#include "text_file.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+static json_t *describe_disk(const mbd_table *table) {
+    mbd_disk_stats disk;
+    if (!mbd_table_disk_stats(table, &disk))
+        return json_null();
+    // clang-format off
+    return json_pack("{s:s, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+                     "method", disk.method,
+                     "direct", disk.direct,
+                     "memory", (json_int_t)disk.memory,
+                     "hot_rows", (json_int_t)disk.hot_rows,
+                     "hot_row_bytes", (json_int_t)disk.hot_row_bytes,
+                     "lookups", (json_int_t)disk.lookups,
+                     "hits", (json_int_t)disk.hits,
+                     "reads", (json_int_t)disk.reads,
+                     "read_bytes", (json_int_t)disk.read_bytes);
+    // clang-format on
+}
 
 static json_t *describe(const job *work) {
     int64_t input_bytes = 0;
@@ -18,7 +29,7 @@ static json_t *describe(const job *work) {
             input_bytes += mbd_format_row_bytes(numbers->format, 1) * numbers->count;
     const int64_t moved = work->table_bytes + input_bytes + work->output_bytes;
     // clang-format off
-    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s, s:i, s:f, s:f, s:I, s:I, s:I, s:I, s:f}",
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:s, s:i, s:f, s:f, s:I, s:I, s:I, s:I, s:f, s:o}",
                      "version", mbd_version(),
                      "command", work->command->name,
                      "file", json_of_name(work->given[OPTION_FILE].text),
@@ -32,50 +43,16 @@ static json_t *describe(const job *work) {
                      "input_bytes", (json_int_t)input_bytes,
                      "output_bytes", (json_int_t)work->output_bytes,
                      "bytes_moved", (json_int_t)moved,
-                     "bytes_per_second", work->seconds > 0 ? (double)moved / work->seconds : 0.0);
+                     "bytes_per_second", work->seconds > 0 ? (double)moved / work->seconds : 0.0,
+                     "disk", describe_disk(work->table));
     // clang-format on
 }
 
-static bool fail_writing(const job *work) {
-    return FAIL("cannot write %s: %s", work->given[OPTION_STATS].text, strerror(errno));
-}
-
-/* Closes the stream, which is NULL if it could not be opened. */
-static bool write_stream(const job *work, FILE *out) {
-    if (!out)
-        return fail_writing(work);
-    const bool described = json_print(out, describe(work));
-    const bool lost = ferror(out);
-    return (fclose(out) == 0 && !lost) ? described : fail_writing(work);
-}
-
-/* Writes beside the target and renames, so that a failure spoils nothing. */
-static bool replace(const job *work, const char *path) {
-    char resolved[PATH_MAX];
-    const char *target = realpath(path, resolved) ? resolved : path;
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%ld.part", target, (long)getpid());
-    FILE *out = fopen(draft, "wx");
-    if (write_stream(work, out) && (rename(draft, target) == 0 || fail_writing(work)))
-        return true;
-    if (out)
-        unlink(draft);
-    return false;
+static bool print_stats(FILE *out, const void *work) {
+    return json_print(out, describe(work));
 }
 
 bool stats_write(const job *work) {
     const char *path = work->given[OPTION_STATS].text;
-    if (!path)
-        return true;
-    /* A redirected /dev/stderr, a pipe or a device is added to, never replaced. */
-    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
-        if (is_file_behind(path, stream))
-            return write_stream(work, fdopen(dup(stream), "w"));
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return write_stream(work, fopen(path, "w"));
-    signals_hold();
-    const bool written = replace(work, path);
-    signals_release();
-    return written;
+    return !path || text_file_write(path, print_stats, work);
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-COMMANDS = ["info", "gather", "bag", "engram", "gemv", "convert", "bench", "help"]
+COMMANDS = ["info", "gather", "bag", "engram", "gemv", "convert", "cache", "bench", "help"]
 
 
 def options_of(membound, command):
