@@ -11,14 +11,21 @@ membound.torch has drop-in modules for PyTorch models.
 
 try:
     from ._core import (
+        DiskStats,
+        HitRate,
+        Recording,
+        Request,
         Table,
         TensorInfo,
         __version__,
         formats,
         guard_mapped_files,
+        hit_rates,
         isa,
         metadata,
         open,
+        rank_rows,
+        record,
         set_isa,
         set_threads,
         tensors,
@@ -36,14 +43,21 @@ except ImportError as error:
     ) from error
 
 __all__ = [
+    "DiskStats",
+    "HitRate",
+    "Recording",
+    "Request",
     "Table",
     "TensorInfo",
     "__version__",
     "formats",
     "guard_mapped_files",
+    "hit_rates",
     "isa",
     "metadata",
     "open",
+    "rank_rows",
+    "record",
     "set_isa",
     "set_threads",
     "tensors",

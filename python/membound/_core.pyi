@@ -1,5 +1,17 @@
-from collections.abc import Sequence
-from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
+from collections.abc import Generator, Sequence
+from types import GenericAlias
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
 
 from _typeshed import ReadableBuffer, StrOrBytesPath, structseq
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -21,6 +33,8 @@ _Mode: TypeAlias = Literal["sum", "mean", "max"]
 _Scaling: TypeAlias = Literal["auto", "none", "table", "row", "block"]
 _TensorT = TypeVar("_TensorT", bound=_Tensor)
 _OutT = TypeVar("_OutT", bound=NDArray[Any] | ReadableBuffer | _DLPack)
+_RowsT_co = TypeVar("_RowsT_co", covariant=True)
+_Lookups: TypeAlias = StrOrBytesPath | _Array
 
 __version__: str
 
@@ -64,6 +78,20 @@ class Table:
     def gather(
         self, ids: _Array, dtype: _Format | None = None, out: None = None
     ) -> NDArray[Any]: ...
+    @overload
+    def submit(
+        self, ids: _Array, dtype: _Format | None = None, *, out: _OutT
+    ) -> Request[_OutT]: ...
+    @overload
+    def submit(
+        self, ids: _TensorT, dtype: _Format | None = None, out: None = None
+    ) -> Request[_TensorT]: ...
+    @overload
+    def submit(self, ids: _Array, dtype: _TorchDType, out: None = None) -> Request[Any]: ...
+    @overload
+    def submit(
+        self, ids: _Array, dtype: _Format | None = None, out: None = None
+    ) -> Request[NDArray[Any]]: ...
     @overload
     def bag(
         self,
@@ -171,7 +199,7 @@ class Table:
     def convert(
         self, format: _Format, scaling: _Scaling | None = None, block: SupportsIndex | None = None
     ) -> Table: ...
-    def pack(self, purpose: Literal["gemv", "lookup"] = "gemv") -> Table: ...
+    def pack(self, purpose: Literal["gemv", "lookup", "disk"] = "gemv") -> Table: ...
     def save(
         self,
         path: StrOrBytesPath,
@@ -182,6 +210,75 @@ class Table:
     ) -> None: ...
     def stored_rows(self) -> NDArray[Any]: ...
     def check_files(self) -> None: ...
+    def preload(
+        self,
+        lookups: _Lookups,
+        *,
+        table: str | None = None,
+        padding_id: SupportsIndex | None = None,
+    ) -> None: ...
+    def disk_stats(self) -> DiskStats | None: ...
+
+@final
+class Request(Generic[_RowsT_co]):
+    def wait(self) -> _RowsT_co: ...
+    def ready(self) -> bool: ...
+    def fileno(self) -> int: ...
+    def __await__(self) -> Generator[Any, None, _RowsT_co]: ...
+    def __class_getitem__(cls, item: Any, /) -> GenericAlias: ...
+
+@final
+class Recording:
+    def flush(self) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+@final
+class DiskStats(structseq[Any], tuple[str, bool, int, int, int, int, int, int, int]):
+    __match_args__ = (
+        "method",
+        "direct",
+        "memory",
+        "hot_rows",
+        "hot_row_bytes",
+        "lookups",
+        "hits",
+        "reads",
+        "read_bytes",
+    )
+    @property
+    def method(self) -> str: ...
+    @property
+    def direct(self) -> bool: ...
+    @property
+    def memory(self) -> int: ...
+    @property
+    def hot_rows(self) -> int: ...
+    @property
+    def hot_row_bytes(self) -> int: ...
+    @property
+    def lookups(self) -> int: ...
+    @property
+    def hits(self) -> int: ...
+    @property
+    def reads(self) -> int: ...
+    @property
+    def read_bytes(self) -> int: ...
+
+@final
+class HitRate(structseq[Any], tuple[int, int | None, float, float, float]):
+    __match_args__ = ("cache_rows", "cache_bytes", "cold", "preloaded", "best_fixed")
+    @property
+    def cache_rows(self) -> int: ...
+    @property
+    def cache_bytes(self) -> int | None: ...
+    @property
+    def cold(self) -> float: ...
+    @property
+    def preloaded(self) -> float: ...
+    @property
+    def best_fixed(self) -> float: ...
 
 @final
 class TensorInfo(
@@ -209,9 +306,26 @@ def open(
     format: _Format | None = None,
     width: SupportsIndex | None = None,
     scale: str | None = None,
+    memory: SupportsIndex | None = None,
     *,
     scale_block: Sequence[int] | None = None,
+    hot_tier: bool = True,
 ) -> Table: ...
+def record(path: StrOrBytesPath, tables: Table | dict[str, Table]) -> Recording: ...
+def rank_rows(
+    lookups: _Lookups, *, table: str | None = None, padding_id: SupportsIndex | None = None
+) -> tuple[NDArray[Any], NDArray[Any]]: ...
+def hit_rates(
+    lookups: _Lookups,
+    cache_rows: _Array | None = None,
+    *,
+    cache_bytes: _Array | None = None,
+    row_bytes: SupportsIndex | None = None,
+    batch: SupportsIndex | None = None,
+    preload: _Lookups | None = None,
+    table: str | None = None,
+    padding_id: SupportsIndex | None = None,
+) -> list[HitRate]: ...
 def tensors(path: StrOrBytesPath) -> dict[str, TensorInfo]: ...
 def metadata(path: StrOrBytesPath) -> dict[str, str]: ...
 def guard_mapped_files() -> None: ...

@@ -48,9 +48,11 @@ bool parse_arguments(signature *expected, PyObject *const *args, Py_ssize_t narg
     int count = 0;
     for (; expected->names[count]; count++)
         given[count] = count < nargs ? args[count] : NULL;
-    if (nargs > count)
-        return RAISE(PyExc_TypeError, "%s() takes at most %d arguments (%zd given)",
-                     expected->function, count, nargs);
+    const int most = expected->positional ? expected->positional : count;
+    if (nargs > most)
+        return RAISE(PyExc_TypeError, "%s() takes at most %d %sargument%s (%zd given)",
+                     expected->function, most, most < count ? "positional " : "",
+                     most == 1 ? "" : "s", nargs);
     if (keywords && !place_keywords(expected, count, keywords, args + nargs, given))
         return false;
     for (int i = 0; i < count; i++) {

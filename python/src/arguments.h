@@ -16,6 +16,7 @@
 typedef struct signature {
     const char *function;
     int required;
+    int positional; /* if not 0, the parameters after this many are keyword-only */
     const char *names[MAX_PARAMETERS + 1];
     PyObject *interned[MAX_PARAMETERS];
 } signature;

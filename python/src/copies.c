@@ -46,13 +46,17 @@ static PyObject *pack(const table_object *table, mbd_purpose purpose) {
     PyThreadState *thread = begin_work(LONG_WORK);
     const mbd_status status = mbd_table_pack(table->table, purpose, &packed, &error);
     end_work(thread);
-    return succeeded(status, &error) ? table_adopt(packed) : NULL;
+    PyObject *made = succeeded(status, &error) ? table_adopt(packed) : NULL;
+    if (made && purpose == MBD_FOR_DISK)
+        ((table_object *)made)->packed_from =
+            Py_NewRef(table->packed_from ? table->packed_from : (PyObject *)table);
+    return made;
 }
 
 FAST_FUNCTION(table_pack) {
     static signature expected = {"pack", 0, .names = {"purpose"}};
     static const char *const purposes[] = {
-        [MBD_FOR_GEMV] = "gemv", [MBD_FOR_LOOKUP] = "lookup", NULL};
+        [MBD_FOR_GEMV] = "gemv", [MBD_FOR_LOOKUP] = "lookup", [MBD_FOR_DISK] = "disk", NULL};
     PyObject *given[MAX_PARAMETERS];
     const table_object *table = table_use(self);
     int purpose = MBD_FOR_GEMV;
@@ -135,20 +139,35 @@ static PyObject *stored_state(PyObject *self) {
     return Py_XNewRef(state);
 }
 
+/* The function with its keywords bound, and the other arguments. */
+static PyObject *reduce_to_open(PyObject *opened_with) {
+    OWNED *open = import_from("membound._core", "open");
+    OWNED *partial = open ? import_from("functools", "partial") : NULL;
+    OWNED *bound = partial ? PyTuple_Pack(1, open) : NULL;
+    OWNED *function = bound ? PyObject_Call(partial, bound, PyTuple_GetItem(opened_with, 1)) : NULL;
+    return function ? PyTuple_Pack(2, function, PyTuple_GetItem(opened_with, 0)) : NULL;
+}
+
 /* A file may be far larger than memory, so its table is pickled as the way to open it again. */
 PyObject *table_reduce(PyObject *self, PyObject *unused) {
     (void)unused;
-    PyObject *opened_with = ((table_object *)self)->opened_with;
-    OWNED *function = import_from("membound._core", opened_with ? "open" : "_restore_table");
-    if (!function)
-        return NULL;
-    OWNED *arguments = opened_with ? Py_NewRef(opened_with) : stored_state(self);
-    return arguments ? PyTuple_Pack(2, function, arguments) : NULL;
+    const table_object *table = (table_object *)self;
+    if (table->opened_with)
+        return reduce_to_open(table->opened_with);
+    if (table->packed_from)
+        return Py_BuildValue("(N(s))", PyObject_GetAttrString(table->packed_from, "pack"), "disk");
+    OWNED *function = import_from("membound._core", "_restore_table");
+    OWNED *state = function ? stored_state(self) : NULL;
+    return state ? PyTuple_Pack(2, function, state) : NULL;
 }
 
 /* Only a table over someone's array can change; any other is as good as its copy. */
 PyObject *table_deepcopy(PyObject *self, PyObject *memo) {
-    (void)memo;
+    PyObject *packed_from = ((table_object *)self)->packed_from;
+    if (packed_from) {
+        OWNED *copy = table_deepcopy(packed_from, memo);
+        return copy ? pack((table_object *)copy, MBD_FOR_DISK) : NULL;
+    }
     if (!((table_object *)self)->loans[0].owner)
         return Py_NewRef(self);
     OWNED *state = stored_state(self);

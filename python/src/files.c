@@ -27,16 +27,32 @@ static PyObject *open_arguments(PyObject *path, const mbd_open_options *options)
     if (!resolved)
         return NULL;
     const char *format = options->format ? mbd_format_name(options->format) : NULL;
-    return Py_BuildValue("(ONzLN(LL))", resolved, name_or_none(options->tensor), format,
+    return Py_BuildValue("((ONzLNN){s:(LL),s:N})", resolved, name_or_none(options->tensor), format,
                          (long long)options->width, name_or_none(options->scale),
-                         (long long)options->scale_block[0], (long long)options->scale_block[1]);
+                         options->memory ? PyLong_FromLongLong(options->memory) : none(),
+                         "scale_block", (long long)options->scale_block[0],
+                         (long long)options->scale_block[1], "hot_tier",
+                         PyBool_FromLong(!options->no_hot_tier));
+}
+
+bool parse_cap(PyObject *memory, PyObject *hot_tier, mbd_open_options *options) {
+    bool hot = true;
+    if (!parse_integer(memory, "memory", &options->memory) ||
+        !parse_flag(hot_tier, "hot_tier", &hot))
+        return false;
+    options->no_hot_tier = !hot;
+    if (memory && options->memory <= 0)
+        return RAISE(PyExc_ValueError, "memory is a positive number of bytes or None, not %R",
+                     memory);
+    return memory || hot || RAISE(PyExc_ValueError, "hot_tier=False goes with memory=");
 }
 
 static FAST_FUNCTION(open_table) {
     (void)self;
-    enum { PATH, TENSOR, FORMAT, WIDTH, SCALE, SCALE_BLOCK };
-    static signature expected = {
-        "open", 1, .names = {"path", "tensor", "format", "width", "scale", "scale_block"}};
+    enum { PATH, TENSOR, FORMAT, WIDTH, SCALE, MEMORY, SCALE_BLOCK, HOT_TIER };
+    static signature expected = {"open", 1, .positional = SCALE_BLOCK,
+                                 .names = {"path", "tensor", "format", "width", "scale", "memory",
+                                           "scale_block", "hot_tier"}};
     PyObject *given[MAX_PARAMETERS];
     mbd_open_options options = MBD_OPEN_OPTIONS_INIT;
     OWNED *path_holder = NULL;
@@ -49,6 +65,7 @@ static FAST_FUNCTION(open_table) {
         !parse_format(given[FORMAT], "format", &options.format) ||
         !parse_integer(given[WIDTH], "width", &options.width) ||
         !parse_name(given[SCALE], "scale", &scale_holder, &options.scale) ||
+        !parse_cap(given[MEMORY], given[HOT_TIER], &options) ||
         !parse_scale_block(given[SCALE_BLOCK], options.scale_block))
         return NULL;
 
@@ -62,6 +79,7 @@ static FAST_FUNCTION(open_table) {
     if (!arguments)
         return NULL;
     ((table_object *)opened)->opened_with = arguments;
+    ((table_object *)opened)->on_disk = options.memory != 0;
     return Py_NewRef(opened);
 }
 
@@ -130,15 +148,16 @@ static PyObject *guard_mapped_files(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef functions[] = {
-    FAST_METHOD(
-        "open", open_table,
-        "open(path, tensor=None, format=None, width=None, scale=None, *, scale_block=None)\n"
-        "--\n\n"
-        "Open a tensor as a Table, in place: only headers are read.\n\n"
-        "path is a .safetensors, .gguf or .npy file, a shard index or a model folder.\n"
-        "tensor is a name, or the common prefix of numbered pieces, and may be left out\n"
-        "when there is only one. A scale stored beside the tensor is applied; scale names\n"
-        "another, or with '' none. The other arguments are those of Table."),
+    FAST_METHOD("open", open_table,
+                "open(path, tensor=None, format=None, width=None, scale=None, memory=None, *,\n"
+                "     scale_block=None, hot_tier=True)\n--\n\n"
+                "Open a tensor as a Table, in place: only headers are read.\n\n"
+                "path is a .safetensors, .gguf or .npy file, a shard index or a model folder.\n"
+                "tensor is a name, or the common prefix of numbered pieces, and may be left out\n"
+                "when there is only one. A scale stored beside the tensor is applied; scale names\n"
+                "another, or with '' none. format, width and scale_block are those of Table.\n\n"
+                "With memory, the table stays on disk and is read in at most that many bytes of\n"
+                "RAM. Much of it keeps the rows in most use, unless hot_tier is false."),
     FAST_METHOD("tensors", list_tensors,
                 "tensors(path)\n--\n\nA dict of the tensors in a model: a TensorInfo by name."),
     FAST_METHOD("metadata", list_metadata,

@@ -6,4 +6,7 @@
 
 bool files_add_to(PyObject *module);
 
+/* The arguments memory and hot_tier, either of which may be NULL. */
+bool parse_cap(PyObject *memory, PyObject *hot_tier, mbd_open_options *options);
+
 #endif

@@ -1,6 +1,9 @@
 /* The module membound._core, and its settings for the whole process. */
 #include "files.h"
 #include "ndarray.h"
+#include "placement.h"
+#include "recording.h"
+#include "request.h"
 #include "table.h"
 
 static FAST_FUNCTION(set_threads) {
@@ -89,7 +92,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "membound._core",
                                      .m_size = -1, .m_methods = functions};
     OWNED *module = ndarray_import() ? PyModule_Create(&definition) : NULL;
-    if (!module || !table_add_type(module) || !files_add_to(module) ||
+    if (!module || !table_add_type(module) || !files_add_to(module) || !request_add_type(module) ||
+        !recording_add_to(module) || !placement_add_to(module) ||
         PyModule_AddStringConstant(module, "__version__", mbd_version()) < 0)
         return NULL;
     return Py_NewRef(module);

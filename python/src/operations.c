@@ -1,13 +1,13 @@
 /* The methods of Table that compute arrays. They deal in shapes and leave the rest to the library.
  */
 #include "ids.h"
-#include "result.h"
+#include "request.h"
 #include "table.h"
 #include "tensor.h"
 
 /* However short a row is, finding it costs as much as a cache line of values. */
 static double lookup_work(const table_object *table, int64_t rows) {
-    return (double)rows * ((double)table->info->width + 16);
+    return table->on_disk ? LONG_WORK : (double)rows * ((double)table->info->width + 16);
 }
 
 static void add_row_axes(result *made, const table_object *table) {
@@ -48,8 +48,17 @@ static bool make_decoded(result *made, const table_object *table, PyObject *dtyp
     return result_make(made, *format, as_tensor || (dtype && tensor_is_dtype(dtype)));
 }
 
-FAST_FUNCTION(table_gather) {
+/* Reads ids, dtype and out, in that order, and makes the result. */
+static inline bool prepare_gather(const table_object *table, PyObject *const *given, view *ids,
+                                  result *made, mbd_gather_options *options) {
     enum { IDS, DTYPE, OUT };
+    if (!ids_open(ids, given[IDS], PyExc_IndexError) || !result_take_out(made, given[OUT]))
+        return false;
+    result_add_axes(made, ids->array.rank, ids->array.shape);
+    return make_decoded(made, table, given[DTYPE], ids->is_tensor, &options->out_format);
+}
+
+FAST_FUNCTION(table_gather) {
     static signature expected = {"gather", 1, .names = {"ids", "dtype", "out"}};
     PyObject *given[MAX_PARAMETERS];
     const table_object *table = table_use(self);
@@ -57,10 +66,7 @@ FAST_FUNCTION(table_gather) {
     VIEW(ids, "ids");
     RESULT(made);
     if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !ids_open(&ids, given[IDS], PyExc_IndexError) || !result_take_out(&made, given[OUT]))
-        return NULL;
-    result_add_axes(&made, ids.array.rank, ids.array.shape);
-    if (!make_decoded(&made, table, given[DTYPE], ids.is_tensor, &options.out_format))
+        !prepare_gather(table, given, &ids, &made, &options))
         return NULL;
 
     mbd_error error;
@@ -68,6 +74,26 @@ FAST_FUNCTION(table_gather) {
     const mbd_status status = mbd_gather(table->table, ids_of(&ids), &options, made.data, &error);
     end_work(thread);
     return result_finish(&made, status, &error);
+}
+
+FAST_FUNCTION(table_submit) {
+    static signature expected = {"submit", 1, .names = {"ids", "dtype", "out"}};
+    PyObject *given[MAX_PARAMETERS];
+    const table_object *table = table_use(self);
+    mbd_gather_options options = MBD_GATHER_OPTIONS_INIT;
+    VIEW(ids, "ids");
+    RESULT(made);
+    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
+        !prepare_gather(table, given, &ids, &made, &options))
+        return NULL;
+
+    mbd_request *running = NULL;
+    mbd_error error;
+    PyThreadState *thread = begin_work((double)ids.count);
+    const mbd_status status =
+        mbd_gather_submit(table->table, ids_of(&ids), &options, made.data, &running, &error);
+    end_work(thread);
+    return succeeded(status, &error) ? request_adopt(running, self, &made) : NULL;
 }
 
 /* Says where the bags lie among the ids. `given` is the offsets argument, or NULL. */
@@ -234,7 +260,7 @@ static PyObject *read_rows(const table_object *table, int64_t start, int64_t sto
         return NULL;
 
     mbd_error error;
-    PyThreadState *thread = begin_work((double)count * (double)table->info->width);
+    PyThreadState *thread = begin_work(lookup_work(table, count));
     const mbd_status status = mbd_table_read(table->table, start, count, format, made.data, &error);
     end_work(thread);
     return result_finish(&made, status, &error);

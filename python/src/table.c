@@ -3,9 +3,14 @@
 
 #include <structmember.h>
 
+#include "placement.h"
 #include "tensor.h"
 
 static PyTypeObject *table_type;
+
+bool table_check(PyObject *object) {
+    return Py_IS_TYPE(object, table_type);
+}
 
 PyObject *table_adopt(mbd_table *table) {
     table_object *self = (table_object *)PyType_GenericAlloc(table_type, 0);
@@ -15,6 +20,17 @@ PyObject *table_adopt(mbd_table *table) {
     }
     self->table = table;
     self->info = mbd_table_describe(table);
+    return (PyObject *)self;
+}
+
+PyObject *table_borrow(const mbd_table *table, PyObject *lender) {
+    table_object *self = (table_object *)PyType_GenericAlloc(table_type, 0);
+    if (self) {
+        self->table = (mbd_table *)table;
+        self->info = mbd_table_describe(table);
+        self->on_disk = mbd_table_disk_stats(table, &(mbd_disk_stats){0});
+        self->lender = Py_NewRef(lender);
+    }
     return (PyObject *)self;
 }
 
@@ -48,7 +64,7 @@ const table_object *table_use(PyObject *self) {
         if (held->tensor_data && !tensor_expect_in_place(held->owner, held->tensor_data))
             return NULL;
     }
-    return table;
+    return !table->packed_from || table_use(table->packed_from) ? table : NULL;
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -77,6 +93,7 @@ static int table_traverse(PyObject *self, visitproc visit, void *arg) {
     const table_object *table = (table_object *)self;
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(table->opened_with);
+    Py_VISIT(table->packed_from);
     for (size_t i = 0; i < COUNT(table->loans); i++)
         Py_VISIT(table->loans[i].owner);
     return 0;
@@ -88,8 +105,11 @@ static void table_dealloc(PyObject *self) {
     PyObject_GC_UnTrack(self);
     if (table->weak_references)
         PyObject_ClearWeakRefs(self);
-    mbd_table_close(table->table);
+    if (!table->lender)
+        mbd_table_close(table->table);
+    Py_XDECREF(table->lender);
     Py_XDECREF(table->opened_with);
+    Py_XDECREF(table->packed_from);
     for (size_t i = 0; i < COUNT(table->loans); i++)
         Py_XDECREF(table->loans[i].owner);
     PyObject_GC_Del(self);
@@ -168,6 +188,11 @@ static PyMethodDef methods[] = {
                 "Its type is dtype, or out's, or else float32; f64 tables and those of 32- and\n"
                 "64-bit integers keep their own. An id outside the table, a negative one too,\n"
                 "raises IndexError."),
+    FAST_METHOD(
+        "submit", table_submit,
+        "submit($self, /, ids, dtype=None, out=None)\n--\n\n"
+        "Start gather() on a thread of the library's, and return a Request at once.\n\n"
+        "The ids are checked and copied first. Leave out alone until the request is ready."),
     FAST_METHOD("bag", table_bag,
                 "bag($self, /, ids, offsets=None, mode='sum', weights=None, padding_id=None,\n"
                 "    include_last_offset=False, out=None)\n--\n\n"
@@ -202,13 +227,23 @@ static PyMethodDef methods[] = {
     FAST_METHOD("pack", table_pack,
                 "pack($self, /, purpose='gemv')\n--\n\n"
                 "Copy the table to huge pages, laid out for 'gemv' or for 'lookup'.\n\n"
-                "The format and values stay the same, and every operation works on the copy."),
+                "The format and values stay the same, and every operation works on the copy.\n"
+                "'disk' copies nothing: saving its result, as .safetensors, puts each row beside\n"
+                "its scale and inside as few disk sectors as can hold it."),
     FAST_METHOD("save", table_save,
                 "save($self, /, path, tensor=None, format=None, scaling=None, block=None)\n--\n\n"
                 "Write the table to a .safetensors, .gguf or .npy file, named tensor or\n"
                 "'weight'.\n\n"
                 "With a format it is converted on the way, as by convert(). A failure leaves no\n"
                 "half file and spoils no old one."),
+    FAST_METHOD("preload", table_preload,
+                "preload($self, /, lookups, *, table=None, padding_id=None)\n--\n\n"
+                "Fill the hot tier with the rows that a trace, or a list of ids, uses most.\n\n"
+                "The table must have been opened with memory=. The arguments are those of\n"
+                "rank_rows(); tables of another length in a trace are passed over."),
+    {"disk_stats", table_disk_stats, METH_NOARGS,
+     "disk_stats($self, /)\n--\n\n"
+     "A DiskStats of lookups, hits and reads so far; None unless opened with memory=."},
     {"stored_rows", table_stored_rows, METH_NOARGS,
      "stored_rows($self, /)\n--\n\n"
      "A copy of the rows' bytes in the table's format: uint8, [rows, bytes in a row]."},

@@ -16,14 +16,22 @@ typedef struct table_object {
     mbd_table *table;
     const mbd_table_info *info;
     loan loans[2];         /* the rows and the scale */
-    PyObject *opened_with; /* for a table in a file, the arguments of open() */
+    PyObject *opened_with; /* for a table in a file, the arguments and keywords of open() */
+    PyObject *packed_from; /* for a table that is packed for disk, the one that it is a view of */
+    bool on_disk;          /* under a cap on memory, so that even one row may take long */
+    PyObject *lender;      /* the object that owns `table`, if this one does not */
     PyObject *weak_references;
 } table_object;
 
 bool table_add_type(PyObject *module);
 
+bool table_check(PyObject *object);
+
 /* Takes over `table`, on failure too. */
 PyObject *table_adopt(mbd_table *table);
+
+/* A table that belongs to `lender`, and keeps it alive. */
+PyObject *table_borrow(const mbd_table *table, PyObject *lender);
 
 /* Makes a table over an open view. `scale` may be NULL. */
 PyObject *table_wrap(const view *rows, const mbd_array *array, PyObject *scale,
@@ -34,6 +42,7 @@ const table_object *table_use(PyObject *self);
 
 /* operations.c */
 FAST_FUNCTION(table_gather);
+FAST_FUNCTION(table_submit);
 FAST_FUNCTION(table_bag);
 FAST_FUNCTION(table_gated_mean);
 FAST_FUNCTION(table_gemv);

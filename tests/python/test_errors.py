@@ -115,7 +115,7 @@ REFUSALS = {
         "t.convert('i8', scaling='column')": "scaling must be",
         "t.convert('i8', scaling='row', block=2)": "block goes with",
         "mb.Table(T * 1e5).convert('f16')": "f16",
-        "t.pack('disk')": "'gemv' or 'lookup'",
+        "t.pack('tape')": "'gemv', 'lookup' or 'disk'",
         "mb.Table(bytes(17), 'q4_0', 32)": "17",
         "mb.Table(T, scale=np.ones((4, 3), 'f4'))": "scale",
         "mb.Table(T, scale_block=(1, 2, 3))": "pair",
