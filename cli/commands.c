@@ -122,6 +122,26 @@ const option_spec option_specs[OPTION_COUNT] = {
                      .help = "a gate vector for each position, or one for all"},
     [OPTION_BIAS] = {OPTION("--bias", "B", VALUE_REAL),
                      .help = "added inside the sigmoid, by default 0.125"},
+    [OPTION_LAYER] = {OPTION("--layer", "N", VALUE_INTEGER), .most = INT32_MAX,
+                      .help = "run this whole layer of the model in FILE, counted from 0"},
+    [OPTION_TOKENS] = {OPTION("--tokens", "TOKENS", VALUE_NUMBERS), .needs = OPTION_LAYER,
+                       .help = "the tokens, a sequence to a line"},
+    [OPTION_MASK] = {OPTION("--mask", "M", VALUE_NUMBERS), .needs = OPTION_LAYER,
+                     .help = "1 for each token, or 0 where it is padding or part of an image"},
+    [OPTION_HISTORY] = {OPTION("--history", "TOKENS", VALUE_NUMBERS), .needs = OPTION_LAYER,
+                        .help = "the tokens before these, when the sequences do not start here"},
+    [OPTION_PAST] = {OPTION("--past", "P", VALUE_NUMBERS), .needs = OPTION_LAYER,
+                     .help = "the convolution's past rows, which go with --history"},
+    [OPTION_SAVE_HISTORY] = {OPTION("--save-history", "OUT.npy", VALUE_PATH), .needs = OPTION_LAYER,
+                             .help = "write the next run's --history there"},
+    [OPTION_SAVE_PAST] = {OPTION("--save-past", "OUT.npy", VALUE_PATH), .needs = OPTION_LAYER,
+                          .help = "write the next run's --past there"},
+    [OPTION_HASH_ONLY] = {FLAG("--rows"), .needs = OPTION_LAYER,
+                          .help = "give the rows that the tokens hash to, and stop there"},
+    [OPTION_TOKEN_MAP] = {OPTION("--token-map", "MAP", VALUE_NUMBERS), .needs = OPTION_LAYER,
+                          .help = "what each token is hashed as, if the model does not hold it"},
+    [OPTION_CONFIG] = {OPTION("--config", "FILE.json", VALUE_PATH), .needs = OPTION_LAYER,
+                       .help = "the model's settings, by default the config.json beside it"},
     [OPTION_X] = {OPTION("--x", "X", VALUE_NUMBERS), .help = "one vector, or several"},
     [OPTION_X_FORMAT] = {OPTION("--x-format", "F", VALUE_FORMAT), .choices = vector_format,
                          .help = "what the values of X are, by default f32 for text and its own "
@@ -232,14 +252,24 @@ const command_spec command_specs[] = {
     {
         .name = "engram",
         .run = run_engram,
-        .summary = "add a gated mean of rows to hidden states",
-        .description = "Runs the fused Engram kernel. The ids are [batch, heads], and each "
-                       "position gives hidden + sigmoid(dot(hidden, gate) + bias) * mean(rows).",
-        .options = {OPTION_FILE, OPTION_IDS, OPTION_HIDDEN, OPTION_GATE, OPTION_BIAS, OPTION_OUTPUT,
-                    LOOKUP_OPTIONS},
-        .required = 4,
-        .examples = {{"One step for a batch", "membound engram table.npy --ids ids.npy --hidden "
-                                              "h.npy --gate g.npy -o out.npy"}},
+        .summary = "run a model's Engram layer, or add a gated mean of rows",
+        .description =
+            "With --layer, --tokens and --hidden, runs a checkpoint's whole layer: hash, "
+            "lookup, projection, gate, convolution and residual. With --ids, --hidden "
+            "and --gate, runs the fused kernel on one table: the ids are [batch, "
+            "heads], and each position gives hidden + sigmoid(dot(hidden, gate) + "
+            "bias) * mean(rows).",
+        .options = {OPTION_FILE, OPTION_LAYER, OPTION_TOKENS, OPTION_HIDDEN, OPTION_MASK,
+                    OPTION_HISTORY, OPTION_PAST, OPTION_SAVE_HISTORY, OPTION_SAVE_PAST,
+                    OPTION_HASH_ONLY, OPTION_TOKEN_MAP, OPTION_CONFIG, OPTION_EXACT, OPTION_IDS,
+                    OPTION_GATE, OPTION_BIAS, OPTION_OUTPUT, LOOKUP_OPTIONS},
+        .required = 1,
+        .examples = {{"A model's layer",
+                      "membound engram model --layer 1 --tokens 5,9 --hidden h.npy -o out.npy"},
+                     {"The rows that it reads",
+                      "membound engram model --layer 1 --tokens 5,9 --rows"},
+                     {"The fused kernel", "membound engram table.npy --ids ids.npy --hidden "
+                                          "h.npy --gate g.npy -o out.npy"}},
     },
     {
         .name = "gemv",

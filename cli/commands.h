@@ -26,6 +26,16 @@ typedef enum option_id {
     OPTION_HIDDEN,
     OPTION_GATE,
     OPTION_BIAS,
+    OPTION_LAYER,
+    OPTION_TOKENS,
+    OPTION_MASK,
+    OPTION_HISTORY,
+    OPTION_PAST,
+    OPTION_SAVE_HISTORY,
+    OPTION_SAVE_PAST,
+    OPTION_HASH_ONLY,
+    OPTION_TOKEN_MAP,
+    OPTION_CONFIG,
     OPTION_X,
     OPTION_X_FORMAT,
     OPTION_TRANSPOSE,
@@ -92,7 +102,7 @@ typedef struct command_spec {
     bool (*run)(struct job *job);
     const char *summary;
     const char *description;
-    option_id options[32]; /* in the order of the help, the operand first */
+    option_id options[40]; /* in the order of the help, the operand first */
     int required;          /* how many of the options, from the first on, must be given */
     example examples[4];   /* ends at one with no line */
     /* A list of the operand's values with a summary each, or NULL. */
@@ -118,6 +128,7 @@ bool run_info(struct job *job);
 bool run_gather(struct job *job);
 bool run_bag(struct job *job);
 bool run_engram(struct job *job);
+bool run_gated_mean(struct job *job); /* engram, without --layer */
 bool run_gemv(struct job *job);
 bool run_convert(struct job *job);
 bool run_cache(struct job *job);

@@ -14,7 +14,9 @@ void job_close(job *work) {
     for (option_id id = 0; id < OPTION_COUNT; id++)
         input_free(&work->inputs[id]);
     (void)mbd_trace_close(work->trace, NULL); /* open only if the run has failed already */
-    mbd_table_close(work->table);
+    if (!work->engram)
+        mbd_table_close(work->table);
+    mbd_engram_close(work->engram);
     mbd_file_close(work->file);
 }
 
@@ -28,7 +30,7 @@ static bool check_output(const job *work, option_id output) {
                     work->given[OPTION_FILE].text);
     for (option_id id = 0; id < OPTION_COUNT; id++) {
         const char *source = work->given[id].text;
-        if (!source || option_specs[id].kind != VALUE_NUMBERS)
+        if (!source || (option_specs[id].kind != VALUE_NUMBERS && id != OPTION_CONFIG))
             continue;
         if (strcmp(source, "-") == 0 ? is_file_behind(path, STDIN_FILENO) : same_file(path, source))
             return FAIL("%s %s would overwrite the input given as %s: choose another name", name,
@@ -38,7 +40,8 @@ static bool check_output(const job *work, option_id output) {
 }
 
 bool job_check_outputs(const job *work) {
-    static const option_id outputs[] = {OPTION_OUTPUT, OPTION_STATS, OPTION_TRACE, OPTION_PLOT};
+    static const option_id outputs[] = {OPTION_OUTPUT, OPTION_STATS,        OPTION_TRACE,
+                                        OPTION_PLOT,   OPTION_SAVE_HISTORY, OPTION_SAVE_PAST};
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         const char *path = work->given[outputs[i]].text;
         for (size_t k = i + 1; path && k < COUNT_OF(outputs); k++) {

@@ -13,6 +13,7 @@ typedef struct job {
     const command_spec *command;
     const option_value *given; /* by option_id */
     mbd_file *file;
+    mbd_engram *engram; /* if there is one, it owns the table */
     mbd_table *table;
     const mbd_table_info *info;
     mbd_trace *trace;

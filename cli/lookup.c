@@ -123,7 +123,7 @@ static bool read_weights(job *work, const input *ids, mbd_bag_options *options) 
 
 /* Has the library check the offsets, on a table whose rows are empty, before any bag is begun. */
 static bool check_bags(job *work, mbd_ids ids, const mbd_bag_options *options) {
-    const mbd_array rows = mbd_matrix(work, MBD_F32, work->info->rows, 0);
+    const mbd_array rows = mbd_matrix(NULL, MBD_F32, work->info->rows, 0);
     mbd_table *empty = NULL;
     mbd_status status = mbd_table_wrap(&rows, NULL, &empty, &work->error);
     if (status == MBD_OK)
@@ -215,7 +215,7 @@ static bool fail_batch(const input *states, const input *ids) {
                 plural(ids->rows));
 }
 
-bool run_engram(job *work) {
+bool run_gated_mean(job *work) {
     const input *ids = open_with_ids(work);
     if (!ids || !check_heads(ids) || !check_ids(work, ids, ids->count))
         return false;

@@ -12,7 +12,11 @@ membound.torch has drop-in modules for PyTorch models.
 try:
     from ._core import (
         DiskStats,
+        Engram,
+        EngramFetch,
+        EngramState,
         HitRate,
+        NgramHasher,
         Recording,
         Request,
         Table,
@@ -23,6 +27,8 @@ try:
         hit_rates,
         isa,
         metadata,
+        ngram_multipliers,
+        ngram_sizes,
         open,
         rank_rows,
         record,
@@ -42,19 +48,28 @@ except ImportError as error:
         "or import torch first, which brings its own."
     ) from error
 
+from ._tokens import compress_tokens
+
 __all__ = [
     "DiskStats",
+    "Engram",
+    "EngramFetch",
+    "EngramState",
     "HitRate",
+    "NgramHasher",
     "Recording",
     "Request",
     "Table",
     "TensorInfo",
     "__version__",
+    "compress_tokens",
     "formats",
     "guard_mapped_files",
     "hit_rates",
     "isa",
     "metadata",
+    "ngram_multipliers",
+    "ngram_sizes",
     "open",
     "rank_rows",
     "record",

@@ -281,6 +281,105 @@ class HitRate(structseq[Any], tuple[int, int | None, float, float, float]):
     def best_fixed(self) -> float: ...
 
 @final
+class NgramHasher:
+    def __new__(
+        cls,
+        multipliers: _Array,
+        sizes: _Array,
+        pad_id: SupportsIndex | None = None,
+        eos_id: SupportsIndex | None = None,
+        token_map: _Array | None = None,
+        vocabulary: SupportsIndex | None = None,
+    ) -> Self: ...
+    @property
+    def multipliers(self) -> NDArray[Any]: ...
+    @property
+    def sizes(self) -> NDArray[Any]: ...
+    @property
+    def pad_id(self) -> int | None: ...
+    @property
+    def eos_id(self) -> int | None: ...
+    @property
+    def token_map(self) -> NDArray[Any] | None: ...
+    @property
+    def vocabulary(self) -> int: ...
+    def rows(
+        self,
+        tokens: _Array,
+        history: _Array | None,
+        mask: _Array | None = None,
+        offsets: _Array | None = None,
+        out: _Array | None = None,
+    ) -> Any: ...
+    def advance(
+        self,
+        tokens: _Array,
+        history: _Array | None,
+        mask: _Array | None = None,
+        offsets: _Array | None = None,
+        out: _Array | None = None,
+        spare: SupportsIndex = 0,
+    ) -> Any: ...
+
+@final
+class EngramState(structseq[Any], tuple[Any, Any]):
+    __match_args__ = ("history", "past")
+    @property
+    def history(self) -> Any: ...
+    @property
+    def past(self) -> Any: ...
+
+@final
+class Engram:
+    def __new__(
+        cls,
+        path: StrOrBytesPath,
+        layer: SupportsIndex,
+        *,
+        token_map: _Array | None = None,
+        config: StrOrBytesPath | None = None,
+        memory: SupportsIndex | None = None,
+        hot_tier: bool = True,
+        exact: bool = False,
+        in_place: bool = False,
+    ) -> Self: ...
+    @property
+    def family(self) -> str: ...
+    @property
+    def streams(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def hasher(self) -> NgramHasher: ...
+    @property
+    def table(self) -> Table: ...
+    def __call__(
+        self,
+        tokens: _Array,
+        hidden: _Array,
+        state: tuple[_Array | None, _Array | None] | None,
+        mask: _Array | None = None,
+        offsets: _Array | None = None,
+        out: _Array | None = None,
+        spare: SupportsIndex = 0,
+    ) -> tuple[Any, EngramState]: ...
+    def submit(
+        self,
+        tokens: _Array,
+        state: tuple[_Array | None, _Array | None] | None,
+        mask: _Array | None = None,
+        offsets: _Array | None = None,
+        spare: SupportsIndex = 0,
+    ) -> EngramFetch: ...
+
+@final
+class EngramFetch:
+    def finish(self, hidden: _Array, out: _Array | None = None) -> tuple[Any, EngramState]: ...
+    def ready(self) -> bool: ...
+    def fileno(self) -> int: ...
+    def cancel(self) -> None: ...
+
+@final
 class TensorInfo(
     structseq[Any], tuple[str, tuple[int, ...], str | None, str, int, str | None, str]
 ):
@@ -326,6 +425,16 @@ def hit_rates(
     table: str | None = None,
     padding_id: SupportsIndex | None = None,
 ) -> list[HitRate]: ...
+def ngram_multipliers(
+    family: Literal["deepseek", "qwen"],
+    vocabulary: SupportsIndex,
+    order: SupportsIndex,
+    layer: SupportsIndex,
+    seed: SupportsIndex | None = None,
+) -> NDArray[Any]: ...
+def ngram_sizes(
+    base: _Array, order: SupportsIndex, heads: SupportsIndex, earlier_layers: SupportsIndex = 0
+) -> NDArray[Any]: ...
 def tensors(path: StrOrBytesPath) -> dict[str, TensorInfo]: ...
 def metadata(path: StrOrBytesPath) -> dict[str, str]: ...
 def guard_mapped_files() -> None: ...

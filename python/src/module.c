@@ -1,4 +1,5 @@
 /* The module membound._core, and its settings for the whole process. */
+#include "engram.h"
 #include "files.h"
 #include "ndarray.h"
 #include "placement.h"
@@ -93,7 +94,8 @@ PyMODINIT_FUNC PyInit__core(void) {
                                      .m_size = -1, .m_methods = functions};
     OWNED *module = ndarray_import() ? PyModule_Create(&definition) : NULL;
     if (!module || !table_add_type(module) || !files_add_to(module) || !request_add_type(module) ||
-        !recording_add_to(module) || !placement_add_to(module) ||
+        !recording_add_to(module) || !placement_add_to(module) || !hasher_add_to(module) ||
+        !engram_add_to(module) ||
         PyModule_AddStringConstant(module, "__version__", mbd_version()) < 0)
         return NULL;
     return Py_NewRef(module);

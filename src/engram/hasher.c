@@ -296,8 +296,11 @@ mbd_status mbd_ngram_advance(const mbd_ngram_hasher *hasher, const mbd_tokens *t
     for (int64_t sequence = 0; sequence < job.tokens.sequences; sequence++) {
         const int64_t start = mbd_sequence_start(&job.tokens, sequence);
         const int64_t end = mbd_sequence_start(&job.tokens, sequence + 1);
-        for (int64_t position = end - length; position < end; position++)
-            MBD_TRY(look_back(&job, sequence, start, position, history++, error));
+        /* Every new token is checked, so that an error names the same one as for the rows. */
+        for (int64_t position = mbd_min(start, end - length); position < end; position++) {
+            MBD_TRY(look_back(&job, sequence, start, position, history, error));
+            history += position >= end - length;
+        }
     }
     return MBD_OK;
 }

@@ -1,6 +1,4 @@
 /* N-gram hashing, against published constants and a reference that divides. */
-#include <membound/engram.h>
-
 #include "support.h"
 
 enum { QWEN_EOS = 248044 };

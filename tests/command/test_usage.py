@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import engram_models
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -43,6 +44,7 @@ def test_examples_run(membound, npy, command):
     save_file({"embed.weight": table, "norm": table[0]}, "model.safetensors")
     for name, array in {"table": table, "h": table[:2], "g": table[0], "x": table[0]}.items():
         npy(name, array)
+    engram_models.qwen(streams=2, width=16).save("model")
     npy("int8", table, np.int8)
     npy("ids", [[0, 1], [2, 3]])
     Path("bags.txt").write_text("0 1\n2\n")
