@@ -22,6 +22,10 @@ MBD_INLINE vfloat load_codes(mbd_format format, const uint8_t *at, int64_t colum
         return vf_load_e4m3(bytes);
     case MBD_FP8_E5M2:
         return vf_load_e5m2(bytes);
+    case MBD_I16:
+        return vf_from_int(vi_load_i16(bytes));
+    case MBD_U16:
+        return vf_from_int(vi_load_u16(bytes));
     case MBD_I8:
         return vf_from_int(vi_load_i8(bytes));
     case MBD_U8:

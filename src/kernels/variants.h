@@ -18,7 +18,9 @@
     X(MBD_F16, f16)                 \
     X(MBD_BF16, bf16)               \
     X(MBD_FP8_E4M3, fp8_e4m3)       \
-    X(MBD_FP8_E5M2, fp8_e5m2)
+    X(MBD_FP8_E5M2, fp8_e5m2)       \
+    X(MBD_I16, i16)                 \
+    X(MBD_U16, u16)
 
 /* These also multiply as integers, in place or packed. */
 #define MBD_VECTOR_CODE_FORMATS(X) \

@@ -135,7 +135,7 @@ MBD_INLINE mbd_status locate_rows(mbd_stream *stream, int64_t first, int64_t cou
 }
 
 MBD_INLINE void prefetch_row(const uint8_t *row, int64_t row_bytes) {
-    for (int64_t at = 0; at < mbd_min(row_bytes, 4 * MBD_CACHE_LINE); at += MBD_CACHE_LINE)
+    for (int64_t at = 0; at < mbd_min(row_bytes, 16 * MBD_CACHE_LINE); at += MBD_CACHE_LINE)
         __builtin_prefetch(row + at);
 }
 

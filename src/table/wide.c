@@ -6,7 +6,7 @@
 __extension__ typedef __int128 big_int;
 
 mbd_reader_needs mbd_wide_needs(const mbd_table *table) {
-    return (mbd_reader_needs){.extra_bytes = {table->info.width * (int64_t)sizeof(double),
+    return (mbd_reader_needs){.extra_bytes = {table->info.width * 2 * (int64_t)sizeof(uint64_t),
                                               table->info.width * (int64_t)sizeof(big_int)}};
 }
 
@@ -39,11 +39,49 @@ static bool store_integer(mbd_format format, big_int value, void *out, int64_t i
            value <= widen(format, format == MBD_U64 ? -1 : mbd_code_max(codes));
 }
 
+/* Adds up the halves of 64-bit words apart, made unsigned by flipping `signs`. That vectorises, and
+ * cannot overflow. A row of 32-bit values may end in half a word. */
+static void add_halves(const uint8_t *restrict row, int64_t bytes, uint64_t signs,
+                       uint64_t *restrict lows, uint64_t *restrict highs) {
+    for (int64_t i = 0; i < bytes / 8; i++) {
+        const uint64_t word = mbd_load_u64(row + 8 * i) ^ signs;
+        lows[i] += word & UINT32_MAX;
+        highs[i] += word >> 32;
+    }
+    if (bytes % 8)
+        lows[bytes / 8] += mbd_load_u32(row + bytes - 4) ^ (uint32_t)signs;
+}
+
+/* For fewer than 2^32 rows. */
+static mbd_status sum_integers(mbd_stream *stream, int64_t count, big_int *results,
+                               mbd_error *error) {
+    const mbd_table *table = stream->reader.table;
+    const bool whole = mbd_value_bytes(table->info.format) == 8;
+    const uint64_t sign = mbd_code_min(mbd_codes_of(table->info.format)) < 0 ? 1U << 31 : 0;
+    const int64_t words = mbd_divide_up(table->info.row_bytes, 8);
+    uint64_t *lows = memset(stream->reader.extra[0], 0, (size_t)words * 2 * sizeof *lows);
+    uint64_t *highs = lows + words;
+    for (int64_t i = 0; i < count; i++) {
+        mbd_run run;
+        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
+        add_halves(mbd_row_bytes(table, run.numbers[0], stream->reader.bytes),
+                   table->info.row_bytes, sign << 32 | (whole ? 0 : sign), lows, highs);
+    }
+    const big_int flipped = (big_int)count * sign;
+    for (int64_t i = 0; i < table->info.width; i++)
+        results[i] = whole ? (highs[i] - flipped) * (INT64_C(1) << 32) + lows[i]
+                           : (i % 2 ? highs : lows)[i / 2] - flipped;
+    return MBD_OK;
+}
+
 static mbd_status bag_integers(mbd_stream *stream, mbd_bag_mode mode, int64_t bag, int64_t count,
                                void *out, mbd_error *error) {
     const mbd_table_info *info = &stream->source->table->info;
     big_int *results = stream->reader.extra[1];
-    for (int64_t i = 0; i < count; i++) {
+    const bool quick = mode == MBD_BAG_SUM && count <= UINT32_MAX;
+    if (quick)
+        MBD_TRY(sum_integers(stream, count, results, error));
+    for (int64_t i = 0; !quick && i < count; i++) {
         mbd_run run;
         MBD_TRY(mbd_stream_take(stream, 1, &run, error));
         const int64_t *row = read_integers(&stream->reader, run.numbers[0]);

@@ -158,3 +158,20 @@ def test_results_do_not_depend_on_threads(format):
         results.append([table.bag(ids), table.gated_mean(ids, x, x), table.pack().gemv(x[:5])])
     for one, three in zip(*results, strict=True):
         assert_same(one, three)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+@pytest.mark.parametrize("width", [1, 2, 7])
+def test_integer_sums_are_exact_or_refused(dtype, width):
+    limits = np.iinfo(dtype)
+    edges = [limits.min, limits.min + 1, 0, 1, limits.max // 2, limits.max // 2 + 1, limits.max]
+    random = np.random.default_rng(width)
+    for _ in range(200):
+        rows = np.array(edges, dtype)[random.integers(len(edges), size=(3, 1))].repeat(width, 1)
+        rows[:, 1:] //= 4
+        wanted = rows.astype(object).sum(0).tolist()
+        if all(limits.min <= value <= limits.max for value in wanted):
+            assert mb.Table(rows).bag([[0, 1, 2]]).tolist() == [wanted]
+        else:
+            with pytest.raises(ValueError, match="cannot hold"):
+                mb.Table(rows).bag([[0, 1, 2]])

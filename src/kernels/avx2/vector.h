@@ -194,6 +194,15 @@ MBD_INLINE vint vi_load_all(const void *at) {
 MBD_INLINE vint vi_add(vint a, vint b) {
     return _mm256_add_epi32(a, b);
 }
+MBD_INLINE vint vi_subtract(vint a, vint b) {
+    return _mm256_sub_epi32(a, b);
+}
+MBD_INLINE vint vi_multiply(vint a, vint b) {
+    return _mm256_mullo_epi32(a, b);
+}
+MBD_INLINE vint vi_min_unsigned(vint a, vint b) {
+    return _mm256_min_epu32(a, b);
+}
 MBD_INLINE vint vi_and(vint a, vint b) {
     return _mm256_and_si256(a, b);
 }
@@ -205,6 +214,12 @@ MBD_INLINE vint vi_shift_left(vint v, int bits) {
 }
 MBD_INLINE vint vi_shift_right(vint v, int bits) {
     return _mm256_srli_epi32(v, bits);
+}
+MBD_INLINE vint vi_load_i16(const void *at) {
+    return _mm256_cvtepi16_epi32(load_16_bytes(at));
+}
+MBD_INLINE vint vi_load_u16(const void *at) {
+    return _mm256_cvtepu16_epi32(load_16_bytes(at));
 }
 MBD_INLINE vint vi_load_i8(const void *at) {
     return _mm256_cvtepi8_epi32(load_8_bytes(at));
@@ -252,9 +267,16 @@ MBD_INLINE vids vids_multiply_lanes(vids a, vids b) {
     return (vids)_mm256_mul_epu32((vint)a, (vint)b);
 }
 
-/* v - size where that is not negative, and v elsewhere, for lanes below 2^32. */
-MBD_INLINE vids vids_reduce_once(vids v, vids size) {
-    return (vids)_mm256_min_epu32((vint)v, (vint)(v - size));
+/* The low, or high, halves of two vectors' lanes, in the order that vids_unpack undoes. */
+MBD_INLINE vint vids_pack_low(const vids v[2]) {
+    return vf_bits(_mm256_shuffle_ps((vfloat)v[0], (vfloat)v[1], 0x88));
+}
+MBD_INLINE vint vids_pack_high(const vids v[2]) {
+    return vf_bits(_mm256_shuffle_ps((vfloat)v[0], (vfloat)v[1], 0xdd));
+}
+MBD_INLINE vids vids_unpack(vint v, int which) {
+    return (vids)(which ? _mm256_unpackhi_epi32(v, vi_all(0))
+                        : _mm256_unpacklo_epi32(v, vi_all(0)));
 }
 
 MBD_INLINE vids vids_where_negative(vids test, vids then, vids otherwise) {
