@@ -12,7 +12,8 @@ enum {
     IDS_AT_ONCE = 65536, /* between looks at whether the request is still wanted */
 };
 
-typedef enum request_state { WAITING, RUNNING, READY } request_state;
+/* No worker takes a request that is INHERITED through a fork, since its output may be gone. */
+typedef enum request_state { INHERITED, WAITING, RUNNING, READY } request_state;
 
 struct mbd_request {
     mbd_request *previous; /* among those that are not ready */
@@ -20,6 +21,7 @@ struct mbd_request {
     request_state state;
     atomic_bool cancelled;
     int descriptor; /* -1 until it is asked for */
+    pid_t process;  /* that made the descriptor */
     mbd_table *table;
     mbd_gather_options options;
     uint8_t *out;
@@ -49,14 +51,14 @@ static void unlock(void) {
     (void)pthread_mutex_unlock(&pool.lock);
 }
 
-/* The workers are gone, so whatever they had begun starts again. A descriptor is shared with the
- * parent, which would signal it for its own copy of the request. */
+/* The workers are gone, so whatever they had begun must start again. A descriptor is shared with
+ * the parent, which would signal it for its own copy of the request. */
 static void after_fork_in_child(void) {
     pool.submitted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pool.finished = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pool.workers = pool.idle = 0;
     for (mbd_request *request = pool.first; request; request = request->next) {
-        request->state = WAITING;
+        request->state = INHERITED;
         if (request->descriptor >= 0)
             (void)close(request->descriptor);
         request->descriptor = -1;
@@ -181,10 +183,13 @@ mbd_status mbd_gather_submit(const mbd_table *table, mbd_ids ids, const mbd_gath
     return MBD_OK;
 }
 
-/* In a forked child, nothing runs until someone shows an interest. */
+/* In a forked child, a request runs once someone shows an interest in it. */
 static void resume(mbd_request *request) {
-    if (request->state == WAITING && pool.workers == 0)
-        find_worker(request);
+    if (request->state != INHERITED)
+        return;
+    request->state = WAITING;
+    find_worker(request);
+    (void)pthread_cond_signal(&pool.submitted);
 }
 
 bool mbd_request_ready(mbd_request *request) {
@@ -200,6 +205,12 @@ mbd_status mbd_request_descriptor(mbd_request *request, int *descriptor, mbd_err
     MBD_REQUIRE(descriptor, error);
     lock();
     resume(request);
+    /* A request that was ready at a fork is in no list, and still shares its descriptor. */
+    if (request->descriptor >= 0 && request->process != getpid()) {
+        (void)close(request->descriptor);
+        request->descriptor = -1;
+    }
+    request->process = getpid();
     if (request->descriptor < 0)
         request->descriptor = eventfd(request->state == READY, EFD_CLOEXEC | EFD_NONBLOCK);
     const int cause = errno;
@@ -212,7 +223,7 @@ mbd_status mbd_request_descriptor(mbd_request *request, int *descriptor, mbd_err
 mbd_status mbd_request_wait(mbd_request *request, mbd_error *error) {
     MBD_REQUIRE(request, error);
     lock();
-    if (request->state == WAITING)
+    if (request->state == WAITING || request->state == INHERITED)
         run(request);
     while (request->state != READY)
         (void)pthread_cond_wait(&pool.finished, &pool.lock);

@@ -5,7 +5,9 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -206,6 +208,66 @@ DISK_TEST(each_side_of_a_fork_finishes_the_reads_in_flight) {
     mbd_table_close(table);
 }
 
+static void expect_success_of(pid_t child) {
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+TEST(a_child_runs_no_request_that_it_has_not_asked_about) {
+    enum { MANY = 4000, BYTES = MANY * NUMBERED_WIDTH * sizeof(float) };
+    static int64_t ids[MANY];
+    static float rows[MANY * NUMBERED_WIDTH];
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, 16384);
+    draw_numbered_ids(&seed, ids, MANY);
+    mbd_request *inherited = NULL;
+    EXPECT_OK(mbd_gather_submit(table, mbd_ids64(ids, MANY), NULL, rows, &inherited, &test_error));
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        /* The output was another thread's, say, and now holds something else. */
+        memset(rows, 0, BYTES);
+        float row[NUMBERED_WIDTH];
+        mbd_request *own = NULL;
+        bool right = mbd_gather_submit(table, mbd_ids64(ids, 1), NULL, row, &own, NULL) == MBD_OK;
+        while (right && !mbd_request_ready(own))
+            (void)usleep(100);
+        right = right && mbd_request_wait(own, NULL) == MBD_OK && rows[1] == 0;
+        /* Asking starts it, though the child has a worker by now. */
+        while (!mbd_request_ready(inherited))
+            (void)usleep(100);
+        _exit(!right);
+    }
+    EXPECT_OK(mbd_request_wait(inherited, &test_error));
+    expect_success_of(child);
+    mbd_table_close(table);
+}
+
+TEST(a_request_that_was_ready_at_a_fork_has_a_descriptor_on_each_side) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    float row[NUMBERED_WIDTH];
+    mbd_request *request = NULL;
+    struct pollfd waiter = {.events = POLLIN};
+    EXPECT_OK(
+        mbd_gather_submit(table, mbd_ids64((int64_t[]){5}, 1), NULL, row, &request, &test_error));
+    EXPECT_OK(mbd_request_descriptor(request, &waiter.fd, &test_error));
+    assert_int_equal(poll(&waiter, 1, -1), 1);
+    const pid_t child = fork();
+    if (child == 0) {
+        /* An event loop may drain what it polls. */
+        eventfd_t count = 0;
+        _exit(mbd_request_descriptor(request, &waiter.fd, NULL) != MBD_OK ||
+              eventfd_read(waiter.fd, &count) != 0);
+    }
+    expect_success_of(child);
+    EXPECT_OK(mbd_request_descriptor(request, &waiter.fd, &test_error));
+    assert_int_equal(poll(&waiter, 1, 0), 1);
+    EXPECT_OK(mbd_request_wait(request, &test_error));
+    mbd_table_close(table);
+}
+
 TEST(a_mapped_table_asks_for_its_pages_only_while_they_are_absent) {
     write_numbered();
     const int file = open(NUMBERED, O_RDONLY);
@@ -239,6 +301,8 @@ int main(void) {
         FILE_TEST(a_file_may_vanish_but_not_shrink),
         FILE_TEST(signals_do_not_disturb_a_lookup),
         FILE_TEST(each_side_of_a_fork_finishes_the_reads_in_flight),
+        FILE_TEST(a_child_runs_no_request_that_it_has_not_asked_about),
+        FILE_TEST(a_request_that_was_ready_at_a_fork_has_a_descriptor_on_each_side),
         FILE_TEST(a_mapped_table_asks_for_its_pages_only_while_they_are_absent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
