@@ -37,6 +37,12 @@ mbd_status mbd_disk_file_open(const mbd_mapping *mapping, mbd_disk_file *file, m
     }
     const int64_t sector = sector_of(file->cached);
     const int direct = sector ? open(path, O_RDONLY | O_CLOEXEC | O_DIRECT) : -1;
+    /* These say nothing about the file system, and the page cache is outside the cap. */
+    if (sector && direct < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+        const int cause = errno;
+        mbd_disk_file_close(file);
+        return MBD_FAIL_IO(error, cause, "cannot open %s", mapping->path);
+    }
     if (direct >= 0 && is_mapped_file(direct, mapping)) {
         file->direct = direct;
         file->sector = sector;

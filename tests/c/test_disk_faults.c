@@ -121,6 +121,26 @@ DISK_TEST(a_file_system_may_refuse_direct_reads) {
     faults.no_direct = false;
 }
 
+TEST(running_out_of_descriptors_does_not_lift_the_cap) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    const bool direct = stats_of(table).direct;
+    mbd_table_close(table);
+    if (!direct)
+        skip();
+    /* There is room for one more descriptor, and the table needs two. */
+    const int next = open(NUMBERED, O_RDONLY);
+    struct rlimit usual;
+    assert_true(close(next) == 0 && getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)next + 1, usual.rlim_max}),
+                     0);
+    const mbd_status status =
+        mbd_table_open(NUMBERED, OPEN_WITH(.memory = CAP), &table, &test_error);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    EXPECT_ERROR(status, MBD_ERROR_IO, "cannot open " NUMBERED);
+    assert_int_equal(test_error.system_error, EMFILE);
+}
+
 TEST(a_failed_read_is_reported_and_leaves_no_wrong_row) {
     write_numbered();
     assert_int_equal(setenv("MEMBOUND_READS", "threads", 1), 0);
@@ -297,6 +317,7 @@ int main(void) {
         FILE_TEST(without_threads_the_caller_does_the_work),
         FILE_TEST(short_interrupted_and_refused_reads_are_made_again),
         FILE_TEST(a_file_system_may_refuse_direct_reads),
+        FILE_TEST(running_out_of_descriptors_does_not_lift_the_cap),
         FILE_TEST(a_failed_read_is_reported_and_leaves_no_wrong_row),
         FILE_TEST(a_file_may_vanish_but_not_shrink),
         FILE_TEST(signals_do_not_disturb_a_lookup),
