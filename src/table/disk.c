@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* A scale is kept in memory, which saves a read for every row, if it takes no more than a share of
- * the cap and is quick to read. */
+ * the cap, leaves the store enough, and is quick to read. */
 enum { SCALE_SHARE = 8, SCALE_BYTES = 16 << 20 };
 
 typedef struct open_files {
@@ -91,7 +91,8 @@ static mbd_status move_scale(const mbd_table *mapped, const mbd_mapping *mapping
     mbd_table *on_disk = NULL;
     MBD_TRY(move_pieces(mapped->scale, mappings, all, &on_disk, error));
     mbd_table *scale = on_disk;
-    if (bytes <= mbd_min(memory / SCALE_SHARE, SCALE_BYTES) && !is_beside_rows(mapped)) {
+    const int64_t room = mbd_min(memory / SCALE_SHARE, memory - mbd_store_least_memory(mapped));
+    if (bytes <= mbd_min(room, SCALE_BYTES) && !is_beside_rows(mapped)) {
         const mbd_status status = mbd_table_pack(on_disk, MBD_FOR_LOOKUP, &scale, error);
         mbd_table_close(on_disk);
         MBD_TRY(status);

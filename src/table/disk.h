@@ -43,7 +43,10 @@ void mbd_disk_settle(const mbd_piece *piece, uint8_t *bytes, int64_t length);
 typedef struct mbd_store mbd_store;
 typedef struct mbd_lane mbd_lane;
 
-/* `spent` bytes of the cap are in use already. */
+/* The least that a store for this table can work in. */
+int64_t mbd_store_least_memory(const mbd_table *table);
+
+/* `spent` bytes of the cap are in use already, and must leave that much if there are any. */
 mbd_status mbd_store_open(const mbd_table *table, const mbd_open_options *options, int64_t spent,
                           mbd_store **store, mbd_error *error);
 

@@ -56,19 +56,25 @@ static int64_t longest_extent(const mbd_table *table) {
     return table->info.row_bytes + scale_bytes(table);
 }
 
+int64_t mbd_store_least_memory(const mbd_table *table) {
+    const int64_t slot_bytes = mbd_max(longest_extent(table), 1);
+    return 2 * mbd_max(mbd_read_buffer_bytes(slot_bytes),
+                       LEAST_WINDOW * (slot_bytes + BOOKKEEPING_BYTES));
+}
+
 /* Shares the cap out among the lanes and the hot tier. */
 static mbd_status plan(mbd_store *store, const mbd_open_options *options, int64_t spent,
                        mbd_error *error) {
     const mbd_table *table = store->table;
     const int64_t buffer_bytes = mbd_read_buffer_bytes(longest_extent(table));
     const int64_t row_bytes = store->slot_bytes + BOOKKEEPING_BYTES;
-    const int64_t least = 2 * mbd_max(buffer_bytes, LEAST_WINDOW * row_bytes);
+    const int64_t least = mbd_store_least_memory(table);
     const int64_t budget = options->memory - spent;
     if (budget < least)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                         "a cap of %" PRId64
                         " bytes is too small for one batch of its rows: it needs at least %" PRId64,
-                        options->memory, least + spent);
+                        options->memory, least);
     const bool hot = !options->no_hot_tier && table->info.rows <= MBD_HOT_MOST_ROWS;
     const int64_t for_lanes =
         mbd_max(least, hot ? mbd_min(budget / 4, MBD_MOST_LANES * LANE_BYTES) : budget);

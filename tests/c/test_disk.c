@@ -87,6 +87,19 @@ DISK_TEST(any_cap_works_or_says_what_it_needs) {
     }
 }
 
+TEST(the_least_cap_that_is_named_will_do_with_a_scale) {
+    sample made = sample_make(MBD_I8, 100, 32, LAYOUT_DENSE, SCALE_ROW);
+    EXPECT_OK(mbd_table_save(made.table, "scaled.safetensors", NULL, &test_error));
+    expect_refusal("scaled.safetensors", OPEN_WITH(.memory = 100), MBD_ERROR_ARGUMENT,
+                   "needs at least 16384");
+    mbd_table *table = open_capped("scaled.safetensors", 16384);
+    expect_same_values(made.table, table);
+    mbd_table_close(table);
+    expect_refusal("scaled.safetensors", OPEN_WITH(.memory = 16383), MBD_ERROR_ARGUMENT,
+                   "needs at least 16384");
+    sample_free(&made);
+}
+
 TEST(a_bag_may_be_far_longer_than_the_window) {
     write_numbered();
     mbd_table *table = open_capped(NUMBERED, 16384);
@@ -266,6 +279,7 @@ int main(void) {
         FILE_TEST(a_huge_table_stays_within_its_cap),
         FILE_TEST(every_format_gives_the_same_bits_from_disk),
         FILE_TEST(any_cap_works_or_says_what_it_needs),
+        FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
         FILE_TEST(a_bag_may_be_far_longer_than_the_window),
         FILE_TEST(pieces_byte_orders_and_products_work_from_disk),
         FILE_TEST(repeats_and_neighbours_share_a_read),
