@@ -30,13 +30,6 @@ static mbd_status check_files(const mbd_origin *origin, bool look, mbd_error *er
     return MBD_OK;
 }
 
-/* The model that the files belong to is an origin too, and answers for them. */
-static bool includes_nothing(const mbd_origin *origin, const char *path) {
-    (void)origin;
-    (void)path;
-    return false;
-}
-
 static mbd_status move_piece(const mbd_table *table, mbd_piece *piece, const mbd_mapping *mappings,
                              open_files *all, mbd_error *error) {
     if (piece->rows.count == 0 || table->info.row_bytes == 0)
@@ -114,7 +107,8 @@ mbd_status mbd_table_put_on_disk(const mbd_table *mapped, const mbd_mapping *map
         return MBD_FAIL_MEMORY(error, bytes);
     mbd_owner_init(&all->origin.owner, close_files);
     all->origin.check = check_files;
-    all->origin.includes = includes_nothing;
+    /* The model that the files belong to is an origin too, and answers for them. */
+    all->origin.includes = NULL;
     all->count = count;
     mbd_table *made = NULL;
     int64_t spent = 0;

@@ -12,6 +12,7 @@ typedef struct mbd_origin {
     /* Fails if a read of one of the model's files has faulted, or with `look` if one is shorter
      * than it was. Without `look` it runs after every operation, so it is a load and a test. */
     mbd_status (*check)(const struct mbd_origin *origin, bool look, mbd_error *error);
+    /* NULL for one that only serves reads, which a copy in memory does not keep. */
     bool (*includes)(const struct mbd_origin *origin, const char *path);
 } mbd_origin;
 

@@ -94,7 +94,7 @@ void mbd_table_set_origin(mbd_table *table, mbd_origin *origin) {
 
 bool mbd_table_comes_from(const mbd_table *table, const char *path) {
     for (size_t i = 0; i < table->origin_count; i++)
-        if (table->origins[i]->includes(table->origins[i], path))
+        if (table->origins[i]->includes && table->origins[i]->includes(table->origins[i], path))
             return true;
     return table->scale && mbd_table_comes_from(table->scale, path);
 }
@@ -137,7 +137,10 @@ mbd_status mbd_table_allocate(const mbd_table *source, mbd_format format, int la
     mbd_table_info like = source->info;
     like.format = format;
     MBD_TRY(allocate(&like, source->origin_count, lanes, table, data, error));
-    inherit_origins(*table, source);
+    /* A copy only remembers where it came from, so it keeps no descriptors open. */
+    for (size_t i = 0; i < source->origin_count; i++)
+        if (source->origins[i]->includes)
+            add_origin(*table, source->origins[i]);
     mbd_table_finish(*table);
     return MBD_OK;
 }

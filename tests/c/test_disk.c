@@ -155,6 +155,24 @@ TEST(pieces_byte_orders_and_products_work_from_disk) {
                    "column-major");
 }
 
+static int next_descriptor(void) {
+    const int descriptor = dup(STDERR_FILENO);
+    assert_int_equal(close(descriptor), 0);
+    return descriptor;
+}
+
+TEST(a_copy_in_memory_keeps_no_descriptors) {
+    write_numbered();
+    const int before = next_descriptor();
+    mbd_table *table = open_capped(NUMBERED, 1 << 20);
+    mbd_table *copy = NULL;
+    EXPECT_OK(mbd_table_pack(table, MBD_FOR_LOOKUP, &copy, &test_error));
+    mbd_table_close(table);
+    assert_int_equal(next_descriptor(), before);
+    EXPECT_ERROR(mbd_table_save(copy, NUMBERED, NULL, &test_error), MBD_ERROR_ARGUMENT, "input");
+    mbd_table_close(copy);
+}
+
 static int64_t reads_for(const mbd_table *table, int64_t first, int64_t step, int64_t count) {
     int64_t *ids = room_for(MBD_I64, count);
     for (int64_t i = 0; i < count; i++)
@@ -282,6 +300,7 @@ int main(void) {
         FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
         FILE_TEST(a_bag_may_be_far_longer_than_the_window),
         FILE_TEST(pieces_byte_orders_and_products_work_from_disk),
+        FILE_TEST(a_copy_in_memory_keeps_no_descriptors),
         FILE_TEST(repeats_and_neighbours_share_a_read),
         FILE_TEST(hot_rows_outlast_a_scan),
         FILE_TEST(a_table_packed_for_disk_takes_one_sector_a_row),
