@@ -188,14 +188,15 @@ mbd_status mbd_table_preload(const mbd_table *table, mbd_ids ids, mbd_error *err
     mbd_lane *lane = mbd_lane_take(store);
     lane->seeds = true;
     mbd_status status = MBD_OK;
-    /* By twice the tier's size, nearly every set is full. */
-    const int64_t end = mbd_min(ids.count, 2 * store->hot.slots);
-    for (int64_t first = 0; status == MBD_OK && first < end; first += step) {
-        const int64_t count = mbd_min(step, end - first);
+    /* Once twice the tier's size has been read, nearly every set is full. */
+    int64_t to_read = 2 * store->hot.slots;
+    for (int64_t first = 0; status == MBD_OK && to_read > 0 && first < ids.count; first += step) {
+        const int64_t count = mbd_min(step, ids.count - first);
         for (int64_t i = 0; i < count; i++)
             lane->rows[i] = mbd_id_at(ids, first + i);
         const int32_t *slots = NULL;
         status = mbd_lane_fetch(lane, count, count, &slots, error);
+        to_read -= lane->fetched;
     }
     mbd_lane_give_back(lane);
     return status;

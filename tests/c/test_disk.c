@@ -215,6 +215,15 @@ TEST(hot_rows_outlast_a_scan) {
     }
 }
 
+TEST(repeated_ids_do_not_cut_a_preload_short) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, 64 << 10);
+    static const int32_t ids[2001] = {[2000] = 9999};
+    EXPECT_OK(mbd_table_preload(table, mbd_ids32(ids, LENGTH(ids)), &test_error));
+    assert_int_equal(reads_for(table, 9999, 0, 1), 0);
+    mbd_table_close(table);
+}
+
 TEST(a_table_packed_for_disk_takes_one_sector_a_row) {
     sample made = sample_make(MBD_FP8_E4M3, 9000, 256, LAYOUT_DENSE, SCALE_ODD_BLOCK);
     mbd_table *slotted = NULL;
@@ -303,6 +312,7 @@ int main(void) {
         FILE_TEST(a_copy_in_memory_keeps_no_descriptors),
         FILE_TEST(repeats_and_neighbours_share_a_read),
         FILE_TEST(hot_rows_outlast_a_scan),
+        FILE_TEST(repeated_ids_do_not_cut_a_preload_short),
         FILE_TEST(a_table_packed_for_disk_takes_one_sector_a_row),
         FILE_TEST(lying_slots_are_refused),
     };
