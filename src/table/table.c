@@ -218,6 +218,11 @@ mbd_status mbd_table_join(const mbd_table *const *parts, size_t count, mbd_table
     int64_t rows = 0;
     for (size_t i = 0; i < count; i++) {
         MBD_TRY(check_part(parts, i, error));
+        if (count > 1 && parts[i]->store)
+            return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
+                            "piece %zu has its own cap on memory: open the pieces as one table, by "
+                            "their common prefix",
+                            i);
         pieces += parts[i]->info.pieces;
         origins += parts[i]->origin_count;
         int64_t values = 0;

@@ -100,6 +100,15 @@ TEST(the_least_cap_that_is_named_will_do_with_a_scale) {
     sample_free(&made);
 }
 
+TEST(capped_tables_are_not_joined) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, 16384);
+    mbd_table *joined = NULL;
+    EXPECT_ERROR(mbd_table_join((const mbd_table *[]){table, table}, 2, &joined, &test_error),
+                 MBD_ERROR_UNSUPPORTED, "its own cap on memory");
+    mbd_table_close(table);
+}
+
 TEST(a_bag_may_be_far_longer_than_the_window) {
     write_numbered();
     mbd_table *table = open_capped(NUMBERED, 16384);
@@ -307,6 +316,7 @@ int main(void) {
         FILE_TEST(every_format_gives_the_same_bits_from_disk),
         FILE_TEST(any_cap_works_or_says_what_it_needs),
         FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
+        FILE_TEST(capped_tables_are_not_joined),
         FILE_TEST(a_bag_may_be_far_longer_than_the_window),
         FILE_TEST(pieces_byte_orders_and_products_work_from_disk),
         FILE_TEST(a_copy_in_memory_keeps_no_descriptors),
