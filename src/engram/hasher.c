@@ -224,34 +224,58 @@ static mbd_status look_back(const hash_job *job, int64_t sequence, int64_t start
     return MBD_OK;
 }
 
-/* A checked token, as kernels take it. */
-MBD_INLINE uint64_t encode(const mbd_ngram_hasher *hasher, int64_t token) {
-    const int64_t *map = hasher->spec.token_map;
-    if (token == MBD_NO_TOKEN || token == hasher->spec.eos_id)
-        return hasher->plan.filler | MBD_HASH_BOUNDARY;
-    return (uint64_t)(map ? map[token] : token);
+/* What turns a checked token into a kernel's. */
+typedef struct token_code {
+    const int64_t *map;
+    int64_t eos_id;
+    uint64_t boundary;
+} token_code;
+
+MBD_INLINE token_code code_of(const mbd_ngram_hasher *hasher) {
+    return (token_code){hasher->spec.token_map, hasher->spec.eos_id,
+                        hasher->plan.filler | MBD_HASH_BOUNDARY};
 }
 
-static mbd_status encode_block(const hash_job *job, int64_t first, int64_t count,
-                               uint64_t *restrict out, mbd_error *error) {
+MBD_INLINE uint64_t encode(token_code code, int64_t token) {
+    const uint64_t hashed = (uint64_t)(code.map ? code.map[token] : token);
+    return token == code.eos_id ? code.boundary : hashed;
+}
+
+MBD_INLINE mbd_status encode_tokens(const hash_job *job, mbd_format format, const uint8_t *mask,
+                                    int64_t first, int64_t count, uint64_t *restrict out,
+                                    mbd_error *error) {
     const mbd_ngram_hasher *hasher = job->hasher;
-    const uint8_t *mask = job->tokens.mask;
+    const mbd_ids ids = {job->tokens.ids.data, job->tokens.ids.count, format};
+    const uint64_t vocabulary = (uint64_t)hasher->spec.vocabulary;
+    const token_code code = code_of(hasher);
     for (int64_t i = 0; i < count; i++) {
-        int64_t token = MBD_NO_TOKEN;
-        if (!mask || mask[first + i]) {
-            token = id_at(job->tokens.ids, first + i);
-            if ((uint64_t)token >= (uint64_t)hasher->spec.vocabulary)
-                return refuse_token(job, token, first + i, "", error);
+        if (mask && !mask[first + i]) {
+            out[i] = code.boundary;
+            continue;
         }
-        out[i] = encode(hasher, token);
+        const int64_t token = id_at(ids, first + i);
+        if ((uint64_t)token >= vocabulary)
+            return refuse_token(job, token, first + i, "", error);
+        out[i] = encode(code, token);
     }
     return MBD_OK;
+}
+
+/* The usual kinds of block get loops of their own. */
+static mbd_status encode_block(const hash_job *job, int64_t first, int64_t count, uint64_t *out,
+                               mbd_error *error) {
+    const mbd_format format = job->tokens.ids.format;
+    if (job->tokens.mask)
+        return encode_tokens(job, format, job->tokens.mask, first, count, out, error);
+    return format == MBD_I32 ? encode_tokens(job, MBD_I32, NULL, first, count, out, error)
+                             : encode_tokens(job, MBD_I64, NULL, first, count, out, error);
 }
 
 static mbd_status hash_positions(const void *context, int64_t first, int64_t end,
                                  mbd_error *error) {
     const hash_job *job = context;
     const mbd_ngram_hasher *hasher = job->hasher;
+    const token_code code = code_of(hasher);
     uint64_t window[MBD_MAX_NGRAM_ORDER + MBD_HASH_BLOCK] = {0};
     uint64_t *block = window + MBD_MAX_NGRAM_ORDER;
     for (int64_t sequence = mbd_sequence_of(&job->tokens, first); first < end; sequence++) {
@@ -260,7 +284,7 @@ static mbd_status hash_positions(const void *context, int64_t first, int64_t end
         for (int64_t back = hasher->spec.order - 1; back > 0; back--) {
             int64_t token;
             MBD_TRY(look_back(job, sequence, start, first - back, &token, error));
-            block[-back] = encode(hasher, token);
+            block[-back] = token == MBD_NO_TOKEN ? code.boundary : encode(code, token);
         }
         while (first < stop) {
             const int64_t count = mbd_min(MBD_HASH_BLOCK, stop - first);

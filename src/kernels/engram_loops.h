@@ -7,12 +7,11 @@
 
 enum { HASH_LANES = sizeof(vids) / sizeof(uint64_t) };
 
-/* A block's hashes, each cut into the parts that multiply in 32 bits. */
-typedef struct hash_parts {
-    uint64_t high[MBD_HASH_BLOCK];
-    uint64_t low[MBD_HASH_BLOCK];
-    uint64_t quarter[MBD_HASH_BLOCK]; /* of low */
-} hash_parts;
+/* A block's hashes so far. Each is multiplied as a high and a low half. */
+typedef struct block_hashes {
+    uint64_t mixes[MBD_HASH_BLOCK];
+    uint64_t quarters[MBD_HASH_BLOCK]; /* of the low halves */
+} block_hashes;
 
 /* Only a token's low half is multiplied, so its boundary bit does not count. */
 MBD_INLINE vids times_multiplier(vids tokens, uint64_t multiplier) {
@@ -20,56 +19,63 @@ MBD_INLINE vids times_multiplier(vids tokens, uint64_t multiplier) {
            (vids_multiply(tokens, (uint32_t)(multiplier >> 32)) << 32);
 }
 
-/* One vector of heads, for every position. A hash has the remainder of high * wrap + low. The two
- * ratios give that sum's quotient too low by less than 1/2 + 1/4 + 3/size, which is less than 1, so
- * one subtraction settles it. */
-MBD_INLINE void reduce_heads(const mbd_hash_plan *plan, int64_t head, const hash_parts *parts,
+/* LANES heads, for every position. A hash has the remainder of high * wrap + low. The two ratios
+ * give that sum's quotient too low by less than 1/2 + 1/4 + 3/size, which is less than 1. So what
+ * is left is below twice the size: 32 bits hold it, and one subtraction settles it. */
+MBD_INLINE void reduce_heads(const mbd_hash_plan *plan, int64_t head, const block_hashes *hashes,
                              int64_t count, int64_t *rows) {
     const int64_t columns = (plan->order - 1) * plan->heads;
-    const vids size = vids_load(plan->constants[MBD_HEAD_SIZE] + head);
-    const vids offset = vids_load(plan->constants[MBD_HEAD_OFFSET] + head);
-    const vids wrap = vids_load(plan->constants[MBD_HEAD_WRAP] + head);
-    const vids wrap_ratio = vids_load(plan->constants[MBD_HEAD_WRAP_RATIO] + head);
-    const vids quarter_ratio = vids_load(plan->constants[MBD_HEAD_QUARTER_RATIO] + head);
+    vids constants[MBD_HEAD_CONSTANTS][2];
+    MBD_UNROLL
+    for (int i = 0; i < 2 * MBD_HEAD_CONSTANTS; i++)
+        constants[i / 2][i % 2] = vids_load(plan->constants[i / 2] + head + i % 2 * HASH_LANES);
+    const vint size = vids_pack_low(constants[MBD_HEAD_SIZE]);
+    const vint wrap = vids_pack_low(constants[MBD_HEAD_WRAP]);
     for (int64_t p = 0; p < count; p++) {
-        const vids high = vids_all(parts->high[p]);
-        const vids quotient = (vids_multiply_lanes(high, wrap_ratio) +
-                               vids_multiply_lanes(vids_all(parts->quarter[p]), quarter_ratio)) >>
-                              32;
-        const vids rest = vids_multiply_lanes(high, wrap) + vids_all(parts->low[p]) -
-                          vids_multiply_lanes(quotient, size);
-        vids_store(rows + p * columns + head, vids_reduce_once(rest, size) + offset);
+        const vint low = vi_load_all(hashes->mixes + p);
+        const vint high = vi_load_all((const uint8_t *)(hashes->mixes + p) + sizeof(uint32_t));
+        const vint quarter = vi_load_all(hashes->quarters + p);
+        vids quotients[2];
+        for (int half = 0; half < 2; half++)
+            quotients[half] =
+                vids_multiply_lanes((vids)high, constants[MBD_HEAD_WRAP_RATIO][half]) +
+                vids_multiply_lanes((vids)quarter, constants[MBD_HEAD_QUARTER_RATIO][half]);
+        const vint rest = vi_subtract(vi_add(vi_multiply(high, wrap), low),
+                                      vi_multiply(vids_pack_high(quotients), size));
+        const vint remainder = vi_min_unsigned(rest, vi_subtract(rest, size));
+        int64_t *out = rows + p * columns + head;
+        prefetch_beyond((const uint8_t *)out, MBD_HASH_BLOCK * columns * (int64_t)sizeof *out);
+        for (int half = 0; half < 2; half++)
+            vids_store(out + half * HASH_LANES,
+                       vids_unpack(remainder, half) + constants[MBD_HEAD_OFFSET][half]);
     }
 }
 
 /* Tokens are mixed a vector of positions at a time, and reduced a vector of heads at a time. */
 static void MBD_FOR_ISA(mbd_hash)(const mbd_hash_plan *plan, const uint64_t *tokens, int64_t count,
                                   int64_t *rows) {
-    vids mixes[MBD_HASH_BLOCK / HASH_LANES];
-    vids hidden[MBD_HASH_BLOCK / HASH_LANES];
-    hash_parts parts;
-    const int64_t vectors = mbd_divide_up(count, HASH_LANES);
-    for (int64_t v = 0; v < vectors; v++) {
-        const vids current = vids_load(tokens + v * HASH_LANES);
-        mixes[v] = times_multiplier(current, plan->multipliers[0]);
-        hidden[v] = current & plan->own_boundary;
+    block_hashes hashes;
+    uint64_t boundaries[MBD_HASH_BLOCK];
+    for (int64_t p = 0; p < count; p += HASH_LANES) {
+        const vids current = vids_load(tokens + p);
+        vids_store(hashes.mixes + p, times_multiplier(current, plan->multipliers[0]));
+        vids_store(boundaries + p, current & plan->own_boundary);
     }
     for (int64_t back = 1; back < plan->order; back++) {
-        for (int64_t v = 0; v < vectors; v++) {
-            const vids earlier = vids_load(tokens + v * HASH_LANES - back);
-            hidden[v] |= earlier;
-            mixes[v] ^=
-                times_multiplier(vids_where_negative(hidden[v], vids_all(plan->filler), earlier),
-                                 plan->multipliers[back]);
-            const vids low = mixes[v] & UINT32_MAX;
-            vids_store(parts.high + v * HASH_LANES, mixes[v] >> 32);
-            vids_store(parts.low + v * HASH_LANES, low);
-            vids_store(parts.quarter + v * HASH_LANES, low >> 2);
+        for (int64_t p = 0; p < count; p += HASH_LANES) {
+            const vids earlier = vids_load(tokens + p - back);
+            const vids hidden = vids_load(boundaries + p) | earlier;
+            const vids seen = vids_where_negative(hidden, vids_all(plan->filler), earlier);
+            const vids mix =
+                vids_load(hashes.mixes + p) ^ times_multiplier(seen, plan->multipliers[back]);
+            vids_store(boundaries + p, hidden);
+            vids_store(hashes.mixes + p, mix);
+            vids_store(hashes.quarters + p, (mix & UINT32_MAX) >> 2);
         }
         /* The last vector may overlap the one before it. */
         const int64_t end = back * plan->heads;
-        for (int64_t head = end - plan->heads; head < end; head += HASH_LANES)
-            reduce_heads(plan, mbd_min(head, end - HASH_LANES), &parts, count, rows);
+        for (int64_t head = end - plan->heads; head < end; head += LANES)
+            reduce_heads(plan, mbd_min(head, end - LANES), &hashes, count, rows);
     }
 }
 
@@ -118,6 +124,6 @@ static void MBD_FOR_ISA(mbd_inject)(const mbd_stream_rows *rows, int64_t first,
 }
 
 const mbd_engram_kernels MBD_FOR_ISA(mbd_engram_kernels) = {
-    HASH_LANES, MBD_FOR_ISA(mbd_hash), MBD_FOR_ISA(mbd_gate_sums), MBD_FOR_ISA(mbd_inject)};
+    LANES, MBD_FOR_ISA(mbd_hash), MBD_FOR_ISA(mbd_gate_sums), MBD_FOR_ISA(mbd_inject)};
 
 #endif

@@ -100,7 +100,7 @@ static mbd_ngram_spec random_spec(void) {
     const int64_t hashed = random_below(2) ? 9 : 1LL << 32;
     mbd_ngram_spec spec = MBD_NGRAM_SPEC_INIT;
     spec.order = 2 + random_below(random_below(4) ? 3 : MBD_MAX_NGRAM_ORDER - 1);
-    spec.heads = 1 + random_below(13);
+    spec.heads = 1 + random_below(20);
     spec.multipliers = random_values(spec.order, 1, INT64_MAX / (hashed - 1));
     spec.sizes = random_values((spec.order - 1) * spec.heads, range[0], range[1]);
     spec.token_map = random_below(2) ? random_values(20, 0, hashed) : NULL;
