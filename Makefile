@@ -20,7 +20,7 @@ pytest = .venv/bin/python -m pytest -q -rs -n $(JOBS)
 # library to be there when ASan starts.
 with_asan = LD_PRELOAD="$$(cc -print-file-name=libasan.so) libstdc++.so.6" PYTHONMALLOC=malloc \
             ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_sigbus=0
-extension_tests = $(addprefix tests/python/test_,arrays.py errors.py files.py lifetime.py)
+extension_tests = $(addprefix tests/python/test_,arrays.py engram.py errors.py files.py lifetime.py)
 
 .PHONY: all run test lint bench package clean needs-run needs-test needs-lint needs-package
 .NOTPARALLEL:
@@ -58,6 +58,7 @@ bench: needs-test $(filter build/peers/installed,$(PEERS)/installed)
 	  -DPython_EXECUTABLE="$$(cd $(PEERS) && pwd)/bin/python" >/dev/null
 	cmake --build build/bench -j $(JOBS)
 	$(if $(ARGS),,build/bench/membound bench all)
+	$(if $(ARGS),,$(PEERS)/bin/python -m bench.peers.engram)
 	$(PEERS)/bin/python -m bench.peers \
 	  $(or $(ARGS),--json build/bench/peers.json --chart build/bench/peers.svg)
 
