@@ -23,13 +23,13 @@ typedef struct mbd_engram_naming {
     const mbd_engram_family *family;
     const char *layers; /* before the layer's number */
     const char *table;
-    bool table_has_no_prefix;
     const char *keys; /* NULL where they are the first rows of the value's matrix */
     const char *value;
     const char *key_biases, *value_bias;
     const char *query_norms, *key_norms;
     const char *convolution, *convolution_norms;
     float norm_offset; /* added to every norm's stored weights */
+    bool table_has_no_prefix;
 } mbd_engram_naming;
 
 extern const mbd_engram_naming mbd_engram_namings[]; /* ends at one with no family */
