@@ -29,9 +29,11 @@ target_link_options(test_disk_faults PRIVATE LINKER:--wrap=pread,--wrap=open,--w
                     LINKER:--wrap=io_uring_submit_and_wait,--wrap=pthread_create)
 
 if(MEMBOUND_RACE_TESTS)
-  add_executable(race_disk_callers c/test_disk_callers.c ${helpers})
-  target_link_libraries(race_disk_callers PRIVATE membound_race_checked ${CMOCKA_LIBRARY})
-  # ThreadSanitizer cannot start under the widest randomisation of addresses.
-  add_test(NAME race_disk_callers COMMAND setarch -R $<TARGET_FILE:race_disk_callers>)
-  set_tests_properties(race_disk_callers PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+  foreach(name IN ITEMS disk_callers trace)
+    add_executable(race_${name} c/test_${name}.c ${helpers})
+    target_link_libraries(race_${name} PRIVATE membound_race_checked ${CMOCKA_LIBRARY})
+    # ThreadSanitizer cannot start under the widest randomisation of addresses.
+    add_test(NAME race_${name} COMMAND setarch -R $<TARGET_FILE:race_${name}>)
+    set_tests_properties(race_${name} PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+  endforeach()
 endif()

@@ -39,8 +39,8 @@ typedef struct mbd_sample {
  * until the process that created it closes it. */
 typedef struct mbd_trace mbd_trace;
 
-/* Creates a file that only its owner can read. It replaces an earlier trace or an empty file, and
- * refuses to replace anything else. */
+/* Creates a file that only its owner can read. It replaces an empty file, or a trace that is no
+ * longer being recorded, and refuses to replace anything else. */
 MBD_API mbd_status mbd_trace_create(const char *path, mbd_trace **trace, mbd_error *error);
 
 /* Gives the region a number, from 1, for samples to use. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -152,6 +153,24 @@ static void destroy(mbd_owner *owner) {
     free(trace);
 }
 
+static mbd_status check_replaceable(const char *path, mbd_error *error) {
+    struct stat old;
+    if (stat(path, &old) != 0 || !S_ISREG(old.st_mode) || old.st_size == 0)
+        return MBD_OK;
+    if (!mbd_is_trace(path))
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "%s exists and is not a trace, so it is not replaced: choose another name",
+                        path);
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return MBD_FAIL_IO(error, errno, "cannot read %s", path);
+    const bool in_use = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(descriptor);
+    return in_use ? MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                             "%s is still being recorded: choose another name", path)
+                  : MBD_OK;
+}
+
 /* The file takes its name as soon as it has a header, and then grows in place. */
 static mbd_status start_file(mbd_trace *trace, mbd_output *output, mbd_error *error) {
     uint8_t header[MBD_TRACE_HEADER_BYTES] = MBD_TRACE_MAGIC;
@@ -163,6 +182,7 @@ static mbd_status start_file(mbd_trace *trace, mbd_output *output, mbd_error *er
     trace->descriptor = fcntl(output->descriptor, F_DUPFD_CLOEXEC, 0);
     if (trace->descriptor < 0 || fcntl(trace->descriptor, F_SETFL, O_APPEND) != 0)
         return MBD_FAIL_IO(error, errno, "cannot write %s", trace->path);
+    (void)flock(trace->descriptor, LOCK_EX | LOCK_NB); /* for check_replaceable */
     note_failure(trace, append(trace->descriptor, header, sizeof header));
     MBD_TRY(check_writes(trace, error));
     return mbd_output_commit(output, error);
@@ -172,11 +192,7 @@ mbd_status mbd_trace_create(const char *path, mbd_trace **trace, mbd_error *erro
     MBD_REQUIRE(trace, error);
     *trace = NULL;
     MBD_REQUIRE(path, error);
-    struct stat old;
-    if (stat(path, &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0 && !mbd_is_trace(path))
-        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
-                        "%s exists and is not a trace, so it is not replaced: choose another name",
-                        path);
+    MBD_TRY(check_replaceable(path, error));
     mbd_trace *made = calloc(1, sizeof *made);
     if (!made)
         return MBD_FAIL_MEMORY(error, sizeof *made);
@@ -274,6 +290,7 @@ mbd_status mbd_trace_close(mbd_trace *trace, mbd_error *error) {
         uint8_t end[MBD_CHUNK_HEADER_BYTES];
         write_chunk(trace, MBD_CHUNK_END, end, sizeof end);
         trace->family->closed = true;
+        (void)flock(trace->descriptor, LOCK_UN); /* children would otherwise keep it */
     }
     const int descriptor = trace->descriptor;
     trace->descriptor = -1;

@@ -140,7 +140,10 @@ TEST(a_trace_is_private_and_replaces_only_a_trace) {
         assert_int_equal(stat(PATH, &file), 0);
         assert_int_equal(file.st_mode & 0777, 0600);
     }
+    mbd_trace *running = start(NULL);
     mbd_trace *trace = NULL;
+    EXPECT_ERROR(mbd_trace_create(PATH, &trace, &test_error), MBD_ERROR_ARGUMENT, "still being");
+    EXPECT_OK(mbd_trace_close(running, &test_error));
     write_text("ids.txt", "1 2 3");
     EXPECT_ERROR(mbd_trace_create("ids.txt", &trace, &test_error), MBD_ERROR_ARGUMENT,
                  "not a trace");
