@@ -10,7 +10,9 @@
 enum { PART_BYTES = 4 << 20 };
 
 int64_t job_part_rows(mbd_result rows) {
-    return PART_BYTES / (mbd_format_row_bytes(rows.format, rows.width) + 1) + 1;
+    /* A part of bags also has an offset for each. */
+    return PART_BYTES / (mbd_format_row_bytes(rows.format, rows.width) + (int64_t)sizeof(int64_t)) +
+           1;
 }
 
 static mbd_result part_at(const result_parts *parts, int64_t first) {

@@ -91,6 +91,7 @@ typedef struct cache {
 typedef struct replay {
     cache caches[2 * MBD_MAX_CURVE_POINTS];
     int cache_count;
+    uint64_t *entries; /* of them all */
     int threads;
     int64_t room;  /* for rows in the backlog */
     int64_t *rows; /* sorted within each batch */
@@ -99,20 +100,22 @@ typedef struct replay {
     bool *found; /* `room` of them for each thread */
 } replay;
 
-static mbd_status add_cache(replay *run, int64_t slots, int64_t *hits, mbd_error *error) {
-    cache *added = &run->caches[run->cache_count++];
-    added->hits = hits;
-    /* Most of a cache that is far too large is never touched, and so takes no RAM. */
-    added->hot =
-        (mbd_hot_set){.entries = calloc((size_t)slots, MBD_HOT_ENTRY_BYTES), .slots = slots};
-    return added->hot.entries ? MBD_OK : MBD_FAIL_MEMORY(error, slots * MBD_HOT_ENTRY_BYTES);
-}
-
 static mbd_status make_caches(replay *run, mbd_curve *curve, const mbd_ranking *preload,
                               mbd_error *error) {
+    int64_t slots = 0;
+    for (size_t i = 0; i < curve->count; i++)
+        slots += 2 * curve->points[i].cache_rows;
+    /* Most of a cache that is far too large is never touched, and so takes no RAM. */
+    uint64_t *entries = run->entries = calloc((size_t)mbd_max(slots, 1), MBD_HOT_ENTRY_BYTES);
+    if (!entries)
+        return MBD_FAIL_MEMORY(error, slots * MBD_HOT_ENTRY_BYTES);
     for (mbd_hits *point = curve->points; point < curve->points + curve->count; point++) {
-        MBD_TRY(add_cache(run, point->cache_rows, &point->cold, error));
-        MBD_TRY(add_cache(run, point->cache_rows, &point->preloaded, error));
+        const int64_t size = point->cache_rows;
+        run->caches[run->cache_count++] =
+            (cache){{.entries = entries, .slots = size}, &point->cold};
+        run->caches[run->cache_count++] =
+            (cache){{.entries = entries + size, .slots = size}, &point->preloaded};
+        entries += 2 * size;
         mbd_hot_set *hot = &run->caches[run->cache_count - 1].hot;
         /* mbd_table_preload gives up at the same place. */
         for (int64_t i = 0; i < mbd_min(preload->count, 2 * hot->slots); i++)
@@ -163,7 +166,7 @@ static void play_backlog(replay *run) {
 
 /* For an empty backlog. */
 static mbd_status make_room(replay *run, int64_t count, mbd_error *error) {
-    if (count <= run->room)
+    if (run->rows && count <= run->room)
         return MBD_OK;
     free(run->rows);
     run->room = mbd_max(count, LEAST_BACKLOG);
@@ -178,7 +181,7 @@ static mbd_status make_room(replay *run, int64_t count, mbd_error *error) {
 
 static mbd_status add_batch(replay *run, const int64_t *rows, int64_t count, mbd_error *error) {
     int64_t first = run->batches ? run->ends[run->batches - 1] : 0;
-    if (first + count > run->room) {
+    if (!run->rows || first + count > run->room) {
         play_backlog(run);
         first = 0;
         MBD_TRY(make_room(run, count, error));
@@ -220,8 +223,7 @@ static mbd_status replay_lookups(const mbd_lookups *lookups, const mbd_ranking *
     if (status == MBD_OK)
         status = play(&run, &batches, error);
     mbd_batches_close(&batches);
-    for (int i = 0; i < run.cache_count; i++)
-        free(run.caches[i].hot.entries);
+    free(run.entries);
     free(run.rows);
     return status;
 }

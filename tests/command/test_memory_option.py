@@ -37,7 +37,10 @@ def test_sizes(membound, small, typed, size):
     assert disk_stats(membound, "gather", small, "--ids", 0, "--memory", typed)["memory"] == size
 
 
-@pytest.mark.parametrize("typed", "0 -1G 1,5G G 2X 2GG 2E 0x10 nan 1e30 5% 1.2.3M 0.1".split())
+@pytest.mark.parametrize(
+    "typed",
+    ["0", "-1G", "1,5G", "G", "2X", "2GG", "2E", "0x10", "nan", "1e30", "5%", "1.2.3M", "0.1"],
+)
 def test_what_is_no_size(membound, small, typed):
     message = membound.fails("gather", small, "--ids", 0, f"--memory={typed}", status=2)
     assert f"such as 512M or 1.5G, not '{typed}'" in message
