@@ -100,8 +100,11 @@ static mbd_status find_streams(mbd_checkpoint *checkpoint, mbd_engram *engram, m
                            error);
 }
 
+/* Only the integer kernels gain from a copy. Floats stream as fast from the file. */
 static mbd_status pack_projections(mbd_engram *engram, mbd_error *error) {
     for (int64_t i = 0; i < engram->projection_count; i++) {
+        if (!mbd_current_kernels()->gemv[mbd_table_describe(engram->projections[i])->format].codes)
+            continue;
         mbd_table *packed;
         MBD_TRY(mbd_table_pack(engram->projections[i], MBD_FOR_GEMV, &packed, error));
         mbd_table_close(engram->projections[i]);
