@@ -19,23 +19,18 @@ void forget_file(const char *path) {
 }
 
 mbd_status write_disk_table(const char *path, const uint8_t *pattern, mbd_error *error) {
-    FILE *file = fopen(path, "wxe");
-    if (!file)
-        return MBD_FAIL_IO(error, errno, "cannot write %s", path);
-    char shape[DISK_HEADER_BYTES];
-    (void)snprintf(shape, sizeof shape,
-                   "{'descr': '|u1', 'fortran_order': False, 'shape': (%d, %d)}", DISK_ROWS,
-                   DISK_ROW_BYTES);
-    const int length = DISK_HEADER_BYTES - 10;
-    bool written = fprintf(file, "\x93NUMPY\1%c%c%c%-*s\n", 0, length, 0, length - 1, shape) ==
-                   DISK_HEADER_BYTES;
-    for (int64_t row = 0; written && row < DISK_ROWS; row += DISK_PATTERN_ROWS) {
-        const size_t rows = (size_t)mbd_min(DISK_PATTERN_ROWS, DISK_ROWS - row);
-        written = fwrite(pattern, DISK_ROW_BYTES, rows, file) == rows;
+    mbd_array_writer *writer = NULL;
+    MBD_TRY(mbd_array_writer_open(path, MBD_U8, 2, (int64_t[]){DISK_ROWS, DISK_ROW_BYTES}, NULL,
+                                  &writer, error));
+    for (int64_t row = 0; row < DISK_ROWS; row += DISK_PATTERN_ROWS) {
+        const int64_t bytes = mbd_min(DISK_PATTERN_ROWS, DISK_ROWS - row) * DISK_ROW_BYTES;
+        const mbd_status status = mbd_array_writer_add(writer, pattern, bytes, error);
+        if (status != MBD_OK) {
+            mbd_array_writer_discard(writer);
+            return status;
+        }
     }
-    const int cause = errno;
-    if (fclose(file) != 0 || !written)
-        return MBD_FAIL_IO(error, written ? errno : cause, "cannot write 8 GiB to %s", path);
+    MBD_TRY(mbd_array_writer_finish(writer, error));
     forget_file(path);
     return MBD_OK;
 }

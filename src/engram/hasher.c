@@ -1,6 +1,7 @@
 /* Tokens to rows. */
 #include "engram/hasher.h"
 
+#include "base/ids.h"
 #include "kernels/engram.h"
 #include "table/work.h"
 
@@ -194,11 +195,6 @@ static mbd_status check_output(const hash_job *job, int64_t count, int64_t width
     return check_arrays(&job->tokens, out, error);
 }
 
-MBD_INLINE int64_t id_at(mbd_ids ids, int64_t position) {
-    return ids.format == MBD_I32 ? ((const int32_t *)ids.data)[position]
-                                 : ((const int64_t *)ids.data)[position];
-}
-
 static mbd_status refuse_token(const hash_job *job, int64_t token, int64_t position,
                                const char *where, mbd_error *error) {
     return MBD_FAIL(error, MBD_ERROR_INDEX,
@@ -218,7 +214,7 @@ static mbd_status look_back(const hash_job *job, int64_t sequence, int64_t start
         return MBD_OK;
     if (!is_new)
         position += (sequence + 1) * tokens->history_length - start;
-    *token = is_new ? id_at(tokens->ids, position) : tokens->history[position];
+    *token = is_new ? mbd_id_at(tokens->ids, position) : tokens->history[position];
     if (*token < (is_new ? 0 : MBD_NO_TOKEN) || *token >= job->hasher->spec.vocabulary)
         return refuse_token(job, *token, position, is_new ? "" : " of the history", error);
     return MBD_OK;
@@ -253,7 +249,7 @@ MBD_INLINE mbd_status encode_tokens(const hash_job *job, mbd_format format, cons
             out[i] = code.boundary;
             continue;
         }
-        const int64_t token = id_at(ids, first + i);
+        const int64_t token = mbd_id_at(ids, first + i);
         if ((uint64_t)token >= vocabulary)
             return refuse_token(job, token, first + i, "", error);
         out[i] = encode(code, token);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/ids.h"
 #include "base/options.h"
 
 enum { USUAL_BATCH = 4096, LOOKUPS_BETWEEN_REPORTS = 1 << 16 };
@@ -53,8 +54,7 @@ static mbd_status take_ids(mbd_batches *batches, mbd_error *error) {
     const mbd_lookups *source = &batches->source;
     const mbd_ids ids = source->ids;
     for (; batches->count < source->batch && batches->position < ids.count; batches->position++) {
-        const int64_t id = ids.format == MBD_I64 ? ((const int64_t *)ids.data)[batches->position]
-                                                 : ((const int32_t *)ids.data)[batches->position];
+        const int64_t id = mbd_id_at(ids, batches->position);
         if (source->has_padding && id == source->padding_id)
             continue;
         if (id < 0)

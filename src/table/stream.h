@@ -8,6 +8,7 @@
 #ifndef MBD_TABLE_STREAM_H
 #define MBD_TABLE_STREAM_H
 
+#include "base/ids.h"
 #include "table/disk.h"
 #include "table/reader.h"
 
@@ -119,11 +120,6 @@ MBD_INLINE mbd_status mbd_stream_combine(mbd_stream *stream, mbd_combine combine
     lookup->weights = run.weights;
     stream->kernels->combine[combine](lookup);
     return MBD_OK;
-}
-
-MBD_INLINE int64_t mbd_id_at(mbd_ids ids, int64_t position) {
-    return ids.format == MBD_I64 ? ((const int64_t *)ids.data)[position]
-                                 : ((const int32_t *)ids.data)[position];
 }
 
 MBD_INLINE mbd_ids mbd_ids_part(mbd_ids ids, int64_t first, int64_t count) {

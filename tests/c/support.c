@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 mbd_error test_error;
@@ -95,4 +96,10 @@ bool is_close(double got, double wanted, double tolerance) {
     return isfinite(wanted) ? fabs(got - wanted) <= tolerance
            : isnan(wanted)  ? isnan(got)
                             : got == wanted;
+}
+
+void expect_success_of(pid_t child) {
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
 }

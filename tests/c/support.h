@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -23,6 +24,9 @@ void expect_status(mbd_status got, mbd_status wanted, const char *words, const c
                    int line);
 #define EXPECT_OK(call) expect_status(call, MBD_OK, "", __FILE__, __LINE__)
 #define EXPECT_ERROR(call, status, words) expect_status(call, status, words, __FILE__, __LINE__)
+
+/* Waits for a forked child, which must exit with 0. */
+void expect_success_of(pid_t child);
 
 /* The seed is fixed and printed; MEMBOUND_TEST_SEED gives another. */
 uint64_t random_bits(void);

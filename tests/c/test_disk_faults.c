@@ -228,12 +228,6 @@ DISK_TEST(each_side_of_a_fork_finishes_the_reads_in_flight) {
     mbd_table_close(table);
 }
 
-static void expect_success_of(pid_t child) {
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
-}
-
 TEST(a_child_runs_no_request_that_it_has_not_asked_about) {
     enum { MANY = 4000, BYTES = MANY * NUMBERED_WIDTH * sizeof(float) };
     static int64_t ids[MANY];

@@ -1,7 +1,6 @@
 /* Threads, forks, allocation, quotas and printable text. */
 #include <pthread.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/threads.h"
@@ -130,9 +129,7 @@ TEST(a_forked_child_can_use_threads) {
         alarm(60);
         _exit(!bags_are_right(table));
     }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    expect_success_of(child);
     assert_true(bags_are_right(table));
     mbd_table_close(table);
 }

@@ -2,7 +2,6 @@
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "file_support.h"
@@ -222,12 +221,6 @@ TEST(calls_from_many_threads_stay_whole_even_if_the_trace_closes_meanwhile) {
         }
     }
     mbd_table_close(table);
-}
-
-static void expect_success_of(pid_t child) {
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
 }
 
 TEST(a_forked_child_adds_its_own_lookups_and_not_its_parents) {
