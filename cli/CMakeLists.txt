@@ -1,13 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/(main|manual)\\.c$")
 
 add_library(membound_commands STATIC ${sources})
-target_include_directories(membound_commands PRIVATE ${PROJECT_SOURCE_DIR}/bench)
+target_include_directories(membound_commands PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/bench)
 target_link_libraries(membound_commands PUBLIC membound_mpi_static membound_static membound_jansson
                                         PRIVATE membound_bench Threads::Threads m)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(profile.c PROPERTIES COMPILE_DEFINITIONS MEMBOUND_BIN_TO_LIB="${bin_to_lib}")
+set_source_files_properties(profile/profile.c PROPERTIES
+                            COMPILE_DEFINITIONS MEMBOUND_BIN_TO_LIB="${bin_to_lib}")
 
 add_executable(membound_cli main.c)
 add_dependencies(membound_cli membound_allocations membound_backends)

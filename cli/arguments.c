@@ -1,7 +1,7 @@
 #include "arguments.h"
 
 #include "help.h"
-#include "number.h"
+#include "io/number.h"
 #include "report.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Printing or saving a result, which may be made a part at a time. */
+#include "io/print.h"
 #include "job.h"
-#include "print.h"
 #include "progress.h"
 
 #include <sys/stat.h>

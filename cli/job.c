@@ -1,10 +1,10 @@
 #include "job.h"
 
-#include "cluster.h"
-#include "devices.h"
-#include "packing.h"
 #include "paths.h"
 #include "progress.h"
+#include "tables/cluster.h"
+#include "tables/devices.h"
+#include "tables/packing.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define CLI_JOB_H
 
 #include "arguments.h"
-#include "input.h"
+#include "io/input.h"
 #include "report.h"
 
 #include <membound/membound.h>

@@ -1,10 +1,10 @@
-#include "cluster.h"
 #include "help.h"
 #include "job.h"
+#include "profile/relay.h"
 #include "progress.h"
-#include "relay.h"
-#include "stats.h"
-#include "traces.h"
+#include "tables/cluster.h"
+#include "tables/stats.h"
+#include "tables/traces.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "stats.h"
 
 #include "devices.h"
+#include "io/text_file.h"
 #include "packing.h"
 #include "progress.h"
-#include "text_file.h"
 
 #include <membound/mpi.h>
 

@@ -2,8 +2,8 @@
 #ifndef CLI_DEVICES_H
 #define CLI_DEVICES_H
 
+#include "io/json.h"
 #include "job.h"
-#include "json.h"
 
 /* Moves the job's layer, or else its table, to --device, if that was given. */
 bool devices_move(job *work);

@@ -2,8 +2,8 @@
 #ifndef CLI_PACKING_H
 #define CLI_PACKING_H
 
+#include "io/json.h"
 #include "job.h"
-#include "json.h"
 
 typedef struct packing_request {
     mbd_pack_options options;

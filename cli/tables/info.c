@@ -1,5 +1,5 @@
 #include "devices.h"
-#include "print.h"
+#include "io/print.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 #include "layout_job.h"
 
-#include "number.h"
+#include "io/number.h"
 #include "paths.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* What `membound dpu run` has to say, as text and as JSON. */
 #include "dpu_job.h"
-#include "json.h"
-#include "print.h"
-#include "text_file.h"
+#include "io/json.h"
+#include "io/print.h"
+#include "io/text_file.h"
 
 #include <inttypes.h>
 #include <math.h>

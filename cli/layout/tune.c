@@ -1,7 +1,7 @@
 /* The command layout tune: races the user's benchmark under candidate layouts. */
 #include "tune.h"
 
-#include "json.h"
+#include "io/json.h"
 #include "progress.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The command layout gen. */
+#include "io/text_file.h"
 #include "layout_job.h"
 #include "paths.h"
-#include "text_file.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,8 +1,8 @@
 /* membound dpu asm|disasm|run */
 #include "dpu_job.h"
+#include "io/text_file.h"
 #include "paths.h"
 #include "progress.h"
-#include "text_file.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* --set, --scatter and --get: SYMBOL[+BYTES][:TYPE[:COUNT]][=FILE] */
 #include "dpu_job.h"
-#include "number.h"
-#include "print.h"
+#include "io/number.h"
+#include "io/print.h"
+#include "io/text_file.h"
 #include "progress.h"
-#include "text_file.h"
 
 #include <errno.h>
 #include <inttypes.h>

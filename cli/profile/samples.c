@@ -1,6 +1,6 @@
 #include "samples.h"
 
-#include "decimal.h"
+#include "io/decimal.h"
 
 #include <errno.h>
 #include <stdio.h>

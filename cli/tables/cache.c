@@ -1,11 +1,11 @@
 /* The command cache: the predicted hit rate against the size of a cache. */
 #include "cache_plot.h"
-#include "json.h"
-#include "number.h"
-#include "print.h"
+#include "io/json.h"
+#include "io/number.h"
+#include "io/print.h"
+#include "io/svg.h"
+#include "io/text_file.h"
 #include "progress.h"
-#include "svg.h"
-#include "text_file.h"
 #include "traces.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "tier_display.h"
 
-#include "json.h"
+#include "io/json.h"
+#include "io/print.h"
+#include "io/text_file.h"
 #include "paths.h"
-#include "print.h"
-#include "text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The command layout plan. */
-#include "json.h"
+#include "io/json.h"
+#include "io/print.h"
 #include "layout_job.h"
-#include "print.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef CLI_CLUSTER_H
 #define CLI_CLUSTER_H
 
+#include "io/json.h"
 #include "job.h"
-#include "json.h"
 
 /* Starts MPI if the words ask for it. That comes before they are parsed, so that wrong usage on one
  * rank reaches the others. */

@@ -1,8 +1,8 @@
 #include "cache_plot.h"
 
-#include "print.h"
+#include "io/print.h"
+#include "io/svg.h"
 #include "report.h"
-#include "svg.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* The commands that take ids: gather, bag and engram. */
+#include "io/print.h"
 #include "job.h"
-#include "print.h"
 #include "progress.h"
 #include "traces.h"
 

@@ -1,5 +1,5 @@
+#include "io/print.h"
 #include "job.h"
-#include "print.h"
 #include "progress.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The engram command: which of its two jobs is meant, and the one that runs a whole layer. */
 #include "cluster.h"
 #include "devices.h"
+#include "io/print.h"
 #include "packing.h"
-#include "print.h"
 #include "progress.h"
 #include "traces.h"
 

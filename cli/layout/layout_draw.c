@@ -1,8 +1,8 @@
 /* The command layout draw: each blob as rows of one cache line, and each value as a cell. */
+#include "io/print.h"
+#include "io/svg.h"
+#include "io/text_file.h"
 #include "layout_job.h"
-#include "print.h"
-#include "svg.h"
-#include "text_file.h"
 
 #include <inttypes.h>
 #include <math.h>
