@@ -77,3 +77,9 @@ def test_prints_the_command_where_it_may_not_install(install, apt_get, options):
     done = install(apt_get, *options)
     assert (done.returncode, done.stdout) == (1, "")
     assert "apt-get install -y --no-install-recommends ninja-build" in done.stderr
+
+
+def test_several_jobs_get_one_command(install):
+    said = install("", "--check", "arm64").stderr
+    assert said.count("apt-get install") == 1 and "ninja-build qemu-user" in said
+    assert install("", "armv7").returncode == 2
