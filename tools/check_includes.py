@@ -22,8 +22,10 @@ RULES: dict[str, tuple[str, ...]] = {
     "src/dpu": FOUNDATION,
     "src/profile": (*FOUNDATION, "src/trace"),
     "src/placement": (*FOUNDATION, "src/trace"),
-    "src/tier": (*FOUNDATION, "src/placement", "src/profile", "src/trace"),
-    "src/report": (*FOUNDATION, "src/placement", "src/trace"),
+    "src/analysis": FOUNDATION,
+    "src/planner": (*FOUNDATION, "src/analysis"),
+    "src/tier": (*FOUNDATION, "src/profile"),
+    "src/report": FOUNDATION,
     "src/layout": (*FOUNDATION, "src/codec", "src/kernels", "src/trace"),
     "src/device": (*FOUNDATION, "src/codec"),
     "src/table": (

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/ids.h"
+#include "base/list.h"
 #include "base/options.h"
 
 enum { USUAL_BATCH = 4096, LOOKUPS_BETWEEN_REPORTS = 1 << 16 };
@@ -38,14 +39,8 @@ mbd_status mbd_batches_open(mbd_batches *batches, const mbd_lookups *lookups, mb
 }
 
 static mbd_status add_row(mbd_batches *batches, int64_t row, mbd_error *error) {
-    if (batches->count == batches->room) {
-        const int64_t room = mbd_max(2 * batches->room, USUAL_BATCH);
-        int64_t *rows = reallocarray(batches->rows, (size_t)room, sizeof *rows);
-        if (!rows)
-            return MBD_FAIL_MEMORY(error, (size_t)room * sizeof *rows);
-        batches->rows = rows;
-        batches->room = room;
-    }
+    MBD_TRY(mbd_list_reserve(&batches->rows, &batches->room, (size_t)batches->count + 1, sizeof row,
+                             error));
     batches->rows[batches->count++] = row;
     return MBD_OK;
 }

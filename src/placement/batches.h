@@ -16,7 +16,7 @@ typedef struct mbd_batches {
     mbd_trace_reader *reader; /* NULL for ids */
 
     mbd_lookups source;
-    int64_t room;
+    size_t room;
     int64_t position; /* among the ids */
     int64_t reported;
     const mbd_region *passed_over; /* some table that does not fit */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/search.h"
 
 #if defined(MBD_HAVE_LIBDW) && defined(MBD_HAVE_LIBELF)
 #define HAVE_NAMES
@@ -121,16 +122,9 @@ size_t mbd_binary_read(mbd_binary *binary, uint64_t offset, void *bytes, size_t 
  * start and its end. */
 static const void *covering(const void *records, size_t count, size_t size, uint64_t address) {
     const char *bytes = records;
-    size_t low = 0;
-    for (size_t high = records ? count : 0; low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (mbd_load_u64(bytes + middle * size) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && address < mbd_load_u64(bytes + (low - 1) * size + 8) ? bytes + (low - 1) * size
-                                                                       : NULL;
+    size_t i = 0;
+    MBD_SEARCH(i, records ? count : 0, mbd_load_u64(bytes + i * size) <= address);
+    return i && address < mbd_load_u64(bytes + (i - 1) * size + 8) ? bytes + (i - 1) * size : NULL;
 }
 
 #ifdef HAVE_NAMES

@@ -110,16 +110,11 @@ mbd_status mbd_code_recipe(mbd_code_cache *cache, mbd_space *space, const mbd_re
     return MBD_OK;
 }
 
-static const char *last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* The language's own layers say nothing of what was allocated. */
 static bool is_runtime(const mbd_place *place) {
     static const char *const libraries[] = {"libc.so", "libc-", "libstdc++", "libc++", "ld-"};
     for (size_t i = 0; i < MBD_COUNT(libraries); i++)
-        if (strncmp(last_part(place->binary), libraries[i], strlen(libraries[i])) == 0)
+        if (strncmp(basename(place->binary), libraries[i], strlen(libraries[i])) == 0)
             return true;
     const char *function = place->function;
     return strncmp(function, "std::", 5) == 0 || strncmp(function, "void std::", 10) == 0 ||
@@ -141,9 +136,9 @@ static void name_site(const mbd_space *space, const uint64_t *frames, size_t cou
             mbd_binary_own_line(range->object->binary, call - range->object->image.bias, &place);
         char where[128];
         if (place.line)
-            (void)snprintf(where, sizeof where, "%.100s:%u", last_part(place.file), place.line);
+            (void)snprintf(where, sizeof where, "%.100s:%u", basename(place.file), place.line);
         else
-            (void)snprintf(where, sizeof where, "%.100s+0x%" PRIx64, last_part(place.binary),
+            (void)snprintf(where, sizeof where, "%.100s+0x%" PRIx64, basename(place.binary),
                            call - range->object->image.bias);
         const size_t length = strlen(name);
         const int shown = (int)mbd_min(100, (int64_t)strcspn(place.function, "("));

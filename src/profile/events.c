@@ -26,8 +26,7 @@ enum {
 typedef struct outlet {
     mbd_ring ring;
     mbd_planned_event *event;
-    int *descriptors;
-    size_t count, capacity;
+    MBD_LIST(int) descriptors;
     size_t watched; /* the descriptor to poll: those before it have hung up */
 } outlet;
 
@@ -52,9 +51,9 @@ static void close_outlet(const mbd_events *events, outlet *out) {
         (void)munmap((void *)out->ring.aux, out->ring.aux_bytes);
     if (out->ring.control)
         (void)munmap(out->ring.control, events->page + out->ring.data_bytes);
-    while (out->count > 0)
-        (void)close(out->descriptors[--out->count]);
-    free(out->descriptors);
+    while (out->descriptors.count > 0)
+        (void)close(out->descriptors.items[--out->descriptors.count]);
+    free(out->descriptors.items);
     free(out->ring.claims);
     *out = (outlet){.ring.cpu = out->ring.cpu, .event = out->event};
 }
@@ -87,16 +86,9 @@ static void raise_descriptor_limit(int highest) {
     (void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Returns a descriptor, which the outlet then owns, or -1 with errno set. */
+/* Returns a descriptor, which the outlet then owns and has room for, or -1 with errno set. */
 static int open_event(mbd_events *events, outlet *out, struct perf_event_attr event, int thread,
                       int leader) {
-    if (out->count == out->capacity) {
-        int *grown = reallocarray(out->descriptors, 2 * out->capacity + 2, sizeof *grown);
-        if (!grown)
-            return -1;
-        out->descriptors = grown;
-        out->capacity = 2 * out->capacity + 2;
-    }
     event.disabled = event.enable_on_exec = events->at_exec && leader < 0;
     event.read_format = events->counts_lost ? MBD_PERF_FORMAT_LOST : 0;
     event.watermark = 1;
@@ -104,12 +96,12 @@ static int open_event(mbd_events *events, outlet *out, struct perf_event_attr ev
     event.aux_watermark = (uint32_t)(out->event->aux_bytes / 4);
     const int descriptor = (int)syscall(SYS_perf_event_open, &event, thread, (int)out->ring.cpu,
                                         leader, PERF_FLAG_FD_CLOEXEC);
-    if (descriptor < 0 && errno == EINVAL && events->counts_lost && out->count == 0) {
+    if (descriptor < 0 && errno == EINVAL && events->counts_lost && out->descriptors.count == 0) {
         events->counts_lost = false; /* it came with Linux 6.0 */
         return open_event(events, out, event, thread, leader);
     }
     if (descriptor >= 0) {
-        out->descriptors[out->count++] = descriptor;
+        out->descriptors.items[out->descriptors.count++] = descriptor;
         raise_descriptor_limit(descriptor);
     }
     return descriptor;
@@ -145,6 +137,7 @@ static mbd_status open_outlet(mbd_events *events, outlet *out, mbd_relative it, 
                               mbd_error *error) {
     const int thread = it.thread;
     const mbd_planned_event *event = out->event;
+    MBD_RESERVE(out->descriptors, out->descriptors.count + 2, error);
     const int leader = event->has_leader ? open_event(events, out, event->leader, thread, -1) : -1;
     const int descriptor = event->has_leader && leader < 0
                                ? -1
@@ -162,10 +155,10 @@ static mbd_status open_outlet(mbd_events *events, outlet *out, mbd_relative it, 
     if (late && !out->ring.claims && !(out->ring.claims = calloc(1, claims)))
         return MBD_FAIL_MEMORY(error, claims);
     if (!out->ring.control) {
-        out->watched = out->count - 1;
+        out->watched = out->descriptors.count - 1;
         return map_ring(events, out, descriptor, error);
     }
-    if (ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, out->descriptors[out->watched]) != 0)
+    if (ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, out->descriptors.items[out->watched]) != 0)
         return MBD_FAIL_IO(error, errno, "cannot share the sample buffer of CPU %u", out->ring.cpu);
     return MBD_OK;
 }
@@ -321,12 +314,8 @@ static mbd_status start(mbd_events *events, const mbd_profile_options *options, 
     MBD_TRY(list_outlets(events, error));
     MBD_TRY(open_within_allowance(events, error));
     MBD_TRY(prepare_decoder(events, scribe, error));
-    static const char *const names[] = {[MBD_SAMPLER_SPE] = "spe",
-                                        [MBD_SAMPLER_PEBS] = "pebs",
-                                        [MBD_SAMPLER_IBS] = "ibs",
-                                        [MBD_SAMPLER_TIMER] = "timer"};
     mbd_source *source = mbd_scribe_source(scribe);
-    source->name = names[options->sampler];
+    source->name = mbd_sampler_name(options->sampler);
     source->settings = events->plan.settings;
     source->weight = events->plan.weight;
     source->traits = events->plan.traits;
@@ -358,7 +347,8 @@ void mbd_events_wait(mbd_events *events, int descriptor, int milliseconds) {
     polls[count] = (struct pollfd){.fd = descriptor, .events = POLLIN};
     for (size_t i = 0; i < count; i++) {
         const outlet *out = &events->outlets[i];
-        const int watched = out->watched < out->count ? out->descriptors[out->watched] : -1;
+        const int watched =
+            out->watched < out->descriptors.count ? out->descriptors.items[out->watched] : -1;
         polls[i] = (struct pollfd){.fd = watched, .events = POLLIN};
     }
     if (poll(polls, count + 1, milliseconds) <= 0)
@@ -369,8 +359,8 @@ void mbd_events_wait(mbd_events *events, int descriptor, int milliseconds) {
 }
 
 static void control_all(const outlet *out, unsigned long request) {
-    for (size_t i = 0; i < out->count; i++)
-        (void)ioctl(out->descriptors[i], request, 0);
+    for (size_t i = 0; i < out->descriptors.count; i++)
+        (void)ioctl(out->descriptors.items[i], request, 0);
 }
 
 mbd_status mbd_events_read(mbd_events *events, uint64_t until, mbd_error *error) {
@@ -407,9 +397,9 @@ void mbd_events_disable(mbd_events *events) {
         const outlet *out = &events->outlets[i];
         control_all(out, PERF_EVENT_IOC_DISABLE);
         /* A ring announces a loss only with its next record, and there may be none. */
-        for (size_t j = 0; j < out->count; j++) {
+        for (size_t j = 0; j < out->descriptors.count; j++) {
             uint64_t count_and_lost[2];
-            if (read(out->descriptors[j], count_and_lost, sizeof count_and_lost) ==
+            if (read(out->descriptors.items[j], count_and_lost, sizeof count_and_lost) ==
                 sizeof count_and_lost)
                 mbd_decoder_add_lost_total(events->decoder, count_and_lost[1]);
         }

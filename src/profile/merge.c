@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/list.h"
 #include "platform/pages.h"
 
 /* One huge page: on small ones, faults took a third of an import's time. */
@@ -24,14 +25,8 @@ mbd_status mbd_merge_seal(mbd_merge *merge, mbd_error *error) {
     mbd_run *run = merge->open;
     if (!run)
         return MBD_OK;
-    if (merge->count == merge->capacity) {
-        const size_t capacity = 2 * merge->capacity + 64;
-        mbd_merge_entry *heap = realloc(merge->heap, capacity * sizeof *heap);
-        if (!heap)
-            return MBD_FAIL_MEMORY(error, capacity * sizeof *heap);
-        merge->heap = heap;
-        merge->capacity = capacity;
-    }
+    MBD_TRY(mbd_list_reserve(&merge->heap, &merge->capacity, merge->count + 1, sizeof *merge->heap,
+                             error));
     merge->open = NULL;
     run->block->used += sizeof *run + run->size;
     run->block->runs++;

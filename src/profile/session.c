@@ -148,7 +148,6 @@ static mbd_status start(mbd_profile *profile, mbd_profile_options *options, mbd_
     /* The source outlives its sampler. */
     mbd_source *source = mbd_scribe_source(profile->scribe);
     add_word(profile->settings, sizeof profile->settings, source->settings);
-    source->name = mbd_sampler_name(options->sampler);
     source->settings = profile->settings;
     source->command = profile->command;
     profile->deadline =

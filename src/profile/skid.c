@@ -1,12 +1,13 @@
 #include "profile/skid.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+
+#include "profile/launch.h"
 
 #if defined(__x86_64__) || defined(__aarch64__)
 
@@ -68,9 +69,8 @@ bool mbd_cpu_stops_early(void) {
     if (child == 0)
         measure();
     int status = 0;
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return WIFEXITED(status) && WEXITSTATUS(status) == EARLY;
+    return child > 0 && mbd_wait_for(child, &status) == 0 && WIFEXITED(status) &&
+           WEXITSTATUS(status) == EARLY;
 }
 
 #else

@@ -100,20 +100,15 @@ const char *mbd_cost_word(const mbd_source *source) {
     return strcmp(source->name, "lookups") == 0 ? "lookups" : words[source->weight];
 }
 
-static const char *last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash && slash[1] ? slash + 1 : path;
-}
-
 mbd_words mbd_object_name(const mbd_object *object, size_t most) {
     const mbd_region *region = &object->region;
     mbd_words title = {0};
     if (region->origin == MBD_ORIGIN_ALLOCATION && *region->name)
         mbd_say(&title, "allocation by ");
-    const bool is_long_path =
-        region->origin == MBD_ORIGIN_FILE && strlen(region->name) > SHORT_PATH;
+    const bool is_long_path = region->origin == MBD_ORIGIN_FILE &&
+                              strlen(region->name) > SHORT_PATH && *basename(region->name);
     if (*region->name)
-        mbd_say_name(&title, is_long_path ? last_part(region->name) : region->name,
+        mbd_say_name(&title, is_long_path ? basename(region->name) : region->name,
                      most > title.length ? most - title.length : 0);
     else
         mbd_say(&title, "[%s]", mbd_origin_word(object));
@@ -154,7 +149,7 @@ mbd_words mbd_site_title(const mbd_site *site, size_t most) {
     mbd_words where = {0};
     if (*place->file || *place->binary) {
         mbd_say(&where, " (");
-        mbd_say_name(&where, last_part(*place->file ? place->file : place->binary), most / 3);
+        mbd_say_name(&where, basename(*place->file ? place->file : place->binary), most / 3);
         if (*place->file && place->line)
             mbd_say(&where, ":%" PRIu32, place->line);
         mbd_say(&where, ")");

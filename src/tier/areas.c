@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/search.h"
 #include "platform/clock.h"
 #include "platform/sysfs.h"
 #include "tier/atlas.h"
@@ -11,11 +12,9 @@
 enum { SURVEY_REST = 400 }; /* times as long as reading the mappings took */
 
 size_t mbd_areas_search(const mbd_atlas *atlas, uint64_t address) {
-    size_t low = 0;
-    for (size_t left = atlas->areas.count; left; left /= 2)
-        if (atlas->areas.items[low + left / 2].end <= address)
-            low += left - left / 2;
-    return low;
+    size_t i = 0;
+    MBD_SEARCH(i, atlas->areas.count, atlas->areas.items[i].end <= address);
+    return i;
 }
 
 mbd_cell mbd_cell_around(const mbd_atlas *atlas, size_t index, uint64_t address) {

@@ -1,8 +1,8 @@
-#include "placement/parcels.h"
+#include "planner/parcels.h"
 
 #include <math.h>
 
-#include "placement/census.h"
+#include "analysis/census.h"
 
 static bool has_pages(const mbd_range *range) {
     return mbd_has_pages(&range->object->region) && range->end > range->start &&

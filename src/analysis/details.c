@@ -1,5 +1,5 @@
 /* Latencies, code and threads, from the kept samples. */
-#include "placement/survey.h"
+#include "analysis/study.h"
 
 enum {
     FINE_BITS = 4, /* 16 bins to an octave, for quantiles */
@@ -26,7 +26,7 @@ typedef struct grouping {
 } grouping;
 
 typedef struct detailer {
-    mbd_survey *survey;
+    mbd_study *study;
     MBD_LIST(size_t) first_kept; /* by range, and one more */
     MBD_LIST(void *) objects;    /* by cost */
     grouping sites, threads;
@@ -152,7 +152,7 @@ static const mbd_named_place *place_of(const mbd_census *census, const mbd_sampl
 
 static mbd_status describe_users(detailer *work, const mbd_kept_sample *kept, size_t count,
                                  const mbd_use *use, mbd_details *details, mbd_error *error) {
-    const mbd_census *census = work->survey->census;
+    const mbd_census *census = work->study->census;
     double all = 0;
     for (const mbd_kept_sample *one = kept; one < kept + count; one++) {
         const mbd_sample *sample = &one->sample;
@@ -188,36 +188,36 @@ static mbd_status describe_users(detailer *work, const mbd_kept_sample *kept, si
 /* Gives details to the use of `count` ranges from `first` on. */
 static mbd_status describe(detailer *work, size_t first, size_t count, mbd_use *use,
                            mbd_error *error) {
-    mbd_survey *survey = work->survey;
-    const mbd_kept_sample *kept = survey->kept + work->first_kept.items[first];
+    mbd_study *study = work->study;
+    const mbd_kept_sample *kept = study->kept + work->first_kept.items[first];
     const size_t kept_count = work->first_kept.items[first + count] - work->first_kept.items[first];
     if (!kept_count)
         return MBD_OK;
-    mbd_details *details = &survey->details.items[survey->details.count++];
+    mbd_details *details = &study->details.items[study->details.count++];
     *details = (mbd_details){0};
     use->details = details;
-    describe_accesses(&survey->census->source, kept, kept_count, details);
+    describe_accesses(&study->census->source, kept, kept_count, details);
     return describe_users(work, kept, kept_count, use, details, error);
 }
 
 static mbd_status sort_kept(detailer *work, mbd_error *error) {
-    mbd_survey *survey = work->survey;
-    const mbd_census *census = survey->census;
-    MBD_TRY(mbd_pages_allocate((int64_t)((census->kept_count + 1) * sizeof *survey->kept),
-                               &survey->kept_pages, error));
-    survey->kept = (mbd_kept_sample *)survey->kept_pages->data;
-    MBD_RESERVE(work->first_kept, survey->ranges.count + 2, error);
+    mbd_study *study = work->study;
+    const mbd_census *census = study->census;
+    MBD_TRY(mbd_pages_allocate((int64_t)((census->kept_count + 1) * sizeof *study->kept),
+                               &study->kept_pages, error));
+    study->kept = (mbd_kept_sample *)study->kept_pages->data;
+    MBD_RESERVE(work->first_kept, study->ranges.count + 2, error);
     size_t *first = work->first_kept.items;
-    memset(first, 0, (survey->ranges.count + 2) * sizeof *first);
+    memset(first, 0, (study->ranges.count + 2) * sizeof *first);
     for (size_t i = 0; i < census->kept_count; i++)
-        first[survey->range_of.items[census->kept[i].cell] + 2]++;
-    for (size_t i = 2; i < survey->ranges.count + 2; i++)
+        first[study->range_of.items[census->kept[i].cell] + 2]++;
+    for (size_t i = 2; i < study->ranges.count + 2; i++)
         first[i] += first[i - 1];
     for (const mbd_drawn_sample *drawn = census->kept; drawn < census->kept + census->kept_count;
          drawn++) {
-        const uint32_t range = survey->range_of.items[drawn->cell];
+        const uint32_t range = study->range_of.items[drawn->cell];
         const double stands_for = 0x1p32 / (census->cells[drawn->cell].keep + 1.0);
-        survey->kept[first[range + 1]++] =
+        study->kept[first[range + 1]++] =
             (mbd_kept_sample){drawn->sample, range, (float)stands_for};
     }
     return MBD_OK;
@@ -230,30 +230,30 @@ static int by_object_cost(const void *first, const void *second) {
 }
 
 static mbd_status describe_all(detailer *work, mbd_error *error) {
-    mbd_survey *survey = work->survey;
+    mbd_study *study = work->study;
     MBD_TRY(sort_kept(work, error));
-    MBD_RESERVE(survey->details, 2 * MBD_MAX_DETAILED + 1, error);
-    MBD_TRY(describe(work, 0, survey->ranges.count, &survey->analysis.use, error));
-    for (size_t i = 0; i < survey->ranked.count && i < MBD_MAX_DETAILED; i++) {
-        const size_t index = (size_t)(survey->ranked.items[i] - survey->ranges.items);
-        MBD_TRY(describe(work, index, 1, &survey->ranges.items[index].use, error));
+    MBD_RESERVE(study->details, 2 * MBD_MAX_DETAILED + 1, error);
+    MBD_TRY(describe(work, 0, study->ranges.count, &study->analysis.use, error));
+    for (size_t i = 0; i < study->ranked.count && i < MBD_MAX_DETAILED; i++) {
+        const size_t index = (size_t)(study->ranked.items[i] - study->ranges.items);
+        MBD_TRY(describe(work, index, 1, &study->ranges.items[index].use, error));
     }
-    MBD_RESERVE(work->objects, survey->objects.count, error);
-    for (size_t i = 0; i < survey->objects.count; i++)
-        work->objects.items[i] = &survey->objects.items[i];
-    qsort(work->objects.items, survey->objects.count, sizeof(void *), by_object_cost);
-    for (size_t i = 0; i < survey->objects.count && i < MBD_MAX_DETAILED; i++) {
+    MBD_RESERVE(work->objects, study->objects.count, error);
+    for (size_t i = 0; i < study->objects.count; i++)
+        work->objects.items[i] = &study->objects.items[i];
+    qsort(work->objects.items, study->objects.count, sizeof(void *), by_object_cost);
+    for (size_t i = 0; i < study->objects.count && i < MBD_MAX_DETAILED; i++) {
         mbd_object *object = work->objects.items[i];
         if (object->range_count == 1)
-            object->use.details = survey->ranges.items[object->first_range].use.details;
+            object->use.details = study->ranges.items[object->first_range].use.details;
         if (!object->use.details)
             MBD_TRY(describe(work, object->first_range, object->range_count, &object->use, error));
     }
     return MBD_OK;
 }
 
-mbd_status mbd_survey_details(mbd_survey *survey, mbd_error *error) {
-    detailer work = {.survey = survey};
+mbd_status mbd_study_details(mbd_study *study, mbd_error *error) {
+    detailer work = {.study = study};
     const mbd_status status = describe_all(&work, error);
     free(work.first_kept.items);
     free(work.objects.items);

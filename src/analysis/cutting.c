@@ -5,9 +5,11 @@
  *    small hot spot in a large range, which a search for one best cut does not.
  * 2. Move each cut to where the samples put it.
  * 3. Join the neighbours that do not differ clearly, or not by enough to matter. */
-#include "placement/cutting.h"
+#include "analysis/cutting.h"
 
 #include <math.h>
+
+#include "base/search.h"
 
 static const double CUT_PRICE = 3;      /* low, since a spot is reached through many cuts */
 static const double CLEAR = 12;         /* chance alone gives this about once in a million tries */
@@ -96,15 +98,9 @@ static void phase_logarithms(const mbd_piece *piece, double logarithms[MBD_PHASE
 }
 
 size_t mbd_spots_below(const mbd_spot *spots, size_t count, uint64_t unit) {
-    size_t low = 0;
-    while (low < count) {
-        const size_t middle = low + (count - low) / 2;
-        if (spots[middle].unit < unit)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    size_t i = 0;
+    MBD_SEARCH(i, count, spots[i].unit < unit);
+    return i;
 }
 
 /* Appends the best parts of `piece`, sets its sums, and gives the parts' score. */

@@ -1,7 +1,7 @@
 /* From what has been seen of each block to an estimate of its cost. */
 #include <math.h>
 
-#include "placement/planner.h"
+#include "planner/planner.h"
 
 /* A half-life lasts at least so many samples, so that a program that sleeps is not forgotten. */
 static const double HALF_LIFE_SAMPLES = 400;

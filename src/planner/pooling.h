@@ -1,7 +1,7 @@
 /* Estimating each block's cost per byte from too few samples, by trusting its neighbours as far as
  * the samples do not tell it from them. */
-#ifndef MBD_PLACEMENT_POOLING_H
-#define MBD_PLACEMENT_POOLING_H
+#ifndef MBD_PLANNER_POOLING_H
+#define MBD_PLANNER_POOLING_H
 
 #include <stddef.h>
 

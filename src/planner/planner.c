@@ -1,5 +1,5 @@
 /* Making a planner, and telling it things. */
-#include "placement/planner.h"
+#include "planner/planner.h"
 
 #include <inttypes.h>
 #include <math.h>

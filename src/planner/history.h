@@ -1,9 +1,9 @@
 /* A recorded run as a table of steps of time by parcels, small enough to replay many times. */
-#ifndef MBD_PLACEMENT_HISTORY_H
-#define MBD_PLACEMENT_HISTORY_H
+#ifndef MBD_PLANNER_HISTORY_H
+#define MBD_PLANNER_HISTORY_H
 
-#include "placement/parcels.h"
-#include "placement/planner.h"
+#include "planner/parcels.h"
+#include "planner/planner.h"
 
 enum { MBD_MOST_STEPS = 64, MBD_USUAL_PARCELS = 512 };
 

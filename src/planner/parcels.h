@@ -1,7 +1,7 @@
 /* An analysis's data, in parcels of about one size that can each be placed. A large range is cut at
  * the addresses where blocks end; small ones share a parcel with their neighbours in the list. */
-#ifndef MBD_PLACEMENT_PARCELS_H
-#define MBD_PLACEMENT_PARCELS_H
+#ifndef MBD_PLANNER_PARCELS_H
+#define MBD_PLANNER_PARCELS_H
 
 #include <membound/what_if.h>
 

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/options.h"
-#include "placement/parcels.h"
-#include "placement/planner.h"
+#include "planner/parcels.h"
+#include "planner/planner.h"
 
 enum { MOST_PARCELS = 1 << 20 };
 

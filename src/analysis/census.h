@@ -2,11 +2,11 @@
  *
  * Every sample is counted in a cell: a page of an object at first, and a wider stretch once there
  * are too many. Some samples are also kept whole, all of them until there are too many. */
-#ifndef MBD_PLACEMENT_CENSUS_H
-#define MBD_PLACEMENT_CENSUS_H
+#ifndef MBD_ANALYSIS_CENSUS_H
+#define MBD_ANALYSIS_CENSUS_H
 
+#include "analysis/timeline.h"
 #include "base/list.h"
-#include "placement/timeline.h"
 #include "platform/pages.h"
 
 enum {
@@ -44,7 +44,7 @@ typedef struct mbd_subject {
     double cost;
     double squared_cost;
 
-    /* For the survey. */
+    /* For the study. */
     uint32_t spots_end;
     uint32_t object; /* the index of the first that is made of it */
 } mbd_subject;

@@ -1,9 +1,9 @@
+#include "analysis/study.h"
 #include "base/options.h"
-#include "placement/survey.h"
 
 struct mbd_analyser {
     mbd_census census;
-    mbd_survey survey;
+    mbd_study study;
 };
 
 mbd_status mbd_analyser_create(mbd_analyser **analyser, mbd_error *error) {
@@ -31,11 +31,11 @@ static int costliest_first(const void *first, const void *second) {
     return a->bytes != b->bytes ? MBD_ORDER(b->bytes, a->bytes) : MBD_ORDER(a, b);
 }
 
-static mbd_status rank_ranges(mbd_survey *survey, mbd_error *error) {
-    MBD_RESERVE(survey->ranked, survey->ranges.count, error);
-    for (size_t i = 0; i < survey->ranges.count; i++)
-        survey->ranked.items[survey->ranked.count++] = &survey->ranges.items[i];
-    qsort(survey->ranked.items, survey->ranked.count, sizeof(const mbd_range *), costliest_first);
+static mbd_status rank_ranges(mbd_study *study, mbd_error *error) {
+    MBD_RESERVE(study->ranked, study->ranges.count, error);
+    for (size_t i = 0; i < study->ranges.count; i++)
+        study->ranked.items[study->ranked.count++] = &study->ranges.items[i];
+    qsort(study->ranked.items, study->ranked.count, sizeof(const mbd_range *), costliest_first);
     return MBD_OK;
 }
 
@@ -44,29 +44,29 @@ mbd_status mbd_analyser_finish(mbd_analyser *analyser, const mbd_analysis **anal
     MBD_REQUIRE(analyser, error);
     MBD_REQUIRE(analysis, error);
     mbd_census *census = &analyser->census;
-    mbd_survey *survey = &analyser->survey;
+    mbd_study *study = &analyser->study;
     MBD_TRY(mbd_census_check_open(census, error));
     mbd_census_close(census);
-    survey->census = census;
-    MBD_TRY(mbd_survey_ranges(survey, error));
-    MBD_TRY(rank_ranges(survey, error));
-    MBD_TRY(mbd_survey_details(survey, error));
-    MBD_TRY(mbd_survey_tiering(survey, error));
+    study->census = census;
+    MBD_TRY(mbd_study_ranges(study, error));
+    MBD_TRY(rank_ranges(study, error));
+    MBD_TRY(mbd_study_details(study, error));
+    MBD_TRY(mbd_study_tiering(study, error));
 
-    mbd_analysis *result = &survey->analysis;
+    mbd_analysis *result = &study->analysis;
     result->source = census->source;
     result->began = census->timeline.first;
     result->ended = census->timeline.last;
     result->active_share = mbd_timeline_active_share(&census->timeline);
-    result->object_count = survey->objects.count;
-    result->objects = survey->objects.items;
-    result->range_count = survey->ranges.count;
-    result->ranges = survey->ranges.items;
-    result->ranked = survey->ranked.items;
-    result->curve_count = survey->curve.count;
-    result->curve = survey->curve.items;
+    result->object_count = study->objects.count;
+    result->objects = study->objects.items;
+    result->range_count = study->ranges.count;
+    result->ranges = study->ranges.items;
+    result->ranked = study->ranked.items;
+    result->curve_count = study->curve.count;
+    result->curve = study->curve.items;
     result->kept_count = census->kept_count;
-    result->kept = survey->kept;
+    result->kept = study->kept;
     *analysis = result;
     return MBD_OK;
 }
@@ -74,17 +74,17 @@ mbd_status mbd_analyser_finish(mbd_analyser *analyser, const mbd_analysis **anal
 void mbd_analyser_destroy(mbd_analyser *analyser) {
     if (!analyser)
         return;
-    mbd_survey *survey = &analyser->survey;
-    for (size_t i = 0; i < survey->details.count; i++)
-        free(survey->details.items[i].threads);
-    free(survey->objects.items);
-    free(survey->ranges.items);
-    free(survey->ranked.items);
-    free(survey->curve.items);
-    if (survey->kept_pages)
-        mbd_owner_release(&survey->kept_pages->owner);
-    free(survey->details.items);
-    free(survey->range_of.items);
+    mbd_study *study = &analyser->study;
+    for (size_t i = 0; i < study->details.count; i++)
+        free(study->details.items[i].threads);
+    free(study->objects.items);
+    free(study->ranges.items);
+    free(study->ranked.items);
+    free(study->curve.items);
+    if (study->kept_pages)
+        mbd_owner_release(&study->kept_pages->owner);
+    free(study->details.items);
+    free(study->range_of.items);
     mbd_census_free(&analyser->census);
     free(analyser);
 }

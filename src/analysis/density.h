@@ -1,8 +1,9 @@
 /* Ranking by cost per byte, for the analysis and for every plan. */
-#ifndef MBD_PLACEMENT_FILL_H
-#define MBD_PLACEMENT_FILL_H
+#ifndef MBD_ANALYSIS_DENSITY_H
+#define MBD_ANALYSIS_DENSITY_H
 
-#include <membound/planner.h>
+#include <stddef.h>
+#include <stdint.h>
 
 typedef struct mbd_ranked {
     float density; /* not negative, and not NaN */

@@ -1,10 +1,10 @@
 /* The steps from a closed census to an analysis, and what they share. */
-#ifndef MBD_PLACEMENT_SURVEY_H
-#define MBD_PLACEMENT_SURVEY_H
+#ifndef MBD_ANALYSIS_STUDY_H
+#define MBD_ANALYSIS_STUDY_H
 
-#include "placement/cutting.h"
+#include "analysis/cutting.h"
 
-typedef struct mbd_survey {
+typedef struct mbd_study {
     const mbd_census *census;
     mbd_analysis analysis;
     double sample_cost; /* as in mbd_cutting, over the whole trace */
@@ -19,12 +19,12 @@ typedef struct mbd_survey {
     MBD_LIST(mbd_details) details;
 
     MBD_LIST(uint32_t) range_of; /* by cell */
-} mbd_survey;
+} mbd_study;
 
 /* In this order. */
-mbd_status mbd_survey_ranges(mbd_survey *survey, mbd_error *error);
-mbd_status mbd_survey_details(mbd_survey *survey, mbd_error *error);
-mbd_status mbd_survey_tiering(mbd_survey *survey, mbd_error *error);
+mbd_status mbd_study_ranges(mbd_study *study, mbd_error *error);
+mbd_status mbd_study_details(mbd_study *study, mbd_error *error);
+mbd_status mbd_study_tiering(mbd_study *study, mbd_error *error);
 
 /* The greatest; that of 0 and n is n. */
 static inline uint64_t mbd_common_divisor(uint64_t a, uint64_t b) {

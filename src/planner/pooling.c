@@ -4,7 +4,7 @@
  *
  * The analysis cuts ranges instead (cutting.c). A cut appears all at once, which asked every second
  * would send data to and fro, and it hides differences below a factor of 2. */
-#include "placement/pooling.h"
+#include "planner/pooling.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* From subjects and cells to objects and ranges. */
-#include "placement/survey.h"
+#include "analysis/study.h"
 
 #include <math.h>
 
@@ -24,14 +24,14 @@ typedef struct stretch {
     uint64_t start, end;
 } stretch;
 
-typedef struct surveyor {
-    mbd_survey *survey;
+typedef struct outliner {
+    mbd_study *study;
     MBD_LIST(mbd_spot) spots;
     MBD_LIST(outline) outlines; /* by object */
     MBD_LIST(stretch) stretches;
     MBD_LIST(void *) order; /* of an object's ranges */
     mbd_pieces pieces;
-} surveyor;
+} outliner;
 
 static uint64_t end_of(const mbd_region *region) {
     return region->extent > UINT64_MAX - region->start ? UINT64_MAX
@@ -52,7 +52,7 @@ static uint64_t units_up_to(uint64_t address, uint64_t step) {
 }
 
 /* Splits the spots by the highest bit in which their units differ; no two are the same. With qsort
- * this would be the slowest step of a survey. */
+ * this would be the slowest step of a study. */
 static void sort_spots(mbd_spot *spots, size_t count) {
     uint64_t differing = 0;
     for (size_t i = 1; i < count; i++)
@@ -75,7 +75,7 @@ static int by_start(const void *first, const void *second) {
     return MBD_ORDER(((const stretch *)first)->start, ((const stretch *)second)->start);
 }
 
-static mbd_status add_object(surveyor *work, const mbd_subject *subject, const mbd_region *region,
+static mbd_status add_object(outliner *work, const mbd_subject *subject, const mbd_region *region,
                              uint64_t step, const mbd_spot *spots, size_t count, mbd_error *error) {
     const mbd_object object = {.region = *region, .number = subject->number};
     outline added = {
@@ -85,7 +85,7 @@ static mbd_status add_object(surveyor *work, const mbd_subject *subject, const m
     if (count && spots[count - 1].unit >= added.whole.end) /* at the very last address */
         added.whole.end = spots[count - 1].unit + 1;
     MBD_APPEND(work->outlines, added, error);
-    MBD_APPEND(work->survey->objects, object, error);
+    MBD_APPEND(work->study->objects, object, error);
     return MBD_OK;
 }
 
@@ -99,7 +99,7 @@ static uint64_t find_blob_step(const mbd_region *blob, mbd_spot *spots, size_t c
     return step;
 }
 
-static mbd_status add_region(surveyor *work, const mbd_subject *subject, mbd_spot *spots,
+static mbd_status add_region(outliner *work, const mbd_subject *subject, mbd_spot *spots,
                              mbd_error *error) {
     mbd_region region = subject->region;
     uint64_t end = end_of(&region);
@@ -114,7 +114,7 @@ static mbd_status add_region(surveyor *work, const mbd_subject *subject, mbd_spo
     return add_object(work, subject, &region, step, spots, subject->cells, error);
 }
 
-static mbd_status add_clusters(surveyor *work, const mbd_subject *zone, const mbd_spot *spots,
+static mbd_status add_clusters(outliner *work, const mbd_subject *zone, const mbd_spot *spots,
                                mbd_error *error) {
     MBD_RESERVE(work->stretches, zone->cells, error);
     stretch *gaps = work->stretches.items;
@@ -143,8 +143,8 @@ static mbd_status add_clusters(surveyor *work, const mbd_subject *zone, const mb
 }
 
 /* Objects keep the order in which they were stated, so that a parent precedes its children. */
-static mbd_status add_objects(surveyor *work, mbd_error *error) {
-    const mbd_census *census = work->survey->census;
+static mbd_status add_objects(outliner *work, mbd_error *error) {
+    const mbd_census *census = work->study->census;
     MBD_RESERVE(work->spots, census->cell_count, error);
     mbd_subject *subjects = census->subjects.items;
     for (size_t i = 0, before = 0; i < census->subjects.count; before += subjects[i++].cells)
@@ -166,9 +166,9 @@ static mbd_status add_objects(surveyor *work, mbd_error *error) {
 }
 
 /* An object whose own resident size is not known is taken to be like its parent. */
-static void link_family(surveyor *work, size_t index) {
-    const mbd_census *census = work->survey->census;
-    mbd_object *object = &work->survey->objects.items[index];
+static void link_family(outliner *work, size_t index) {
+    const mbd_census *census = work->study->census;
+    mbd_object *object = &work->study->objects.items[index];
     outline *self = &work->outlines.items[index];
     const mbd_region *region = &object->region;
     const bool has_no_pages = region->kind == MBD_REGION_TABLE || region->origin == MBD_ORIGIN_BLOB;
@@ -181,7 +181,7 @@ static void link_family(surveyor *work, size_t index) {
     if (parent >= index)
         return;
     outline *outer = &work->outlines.items[parent];
-    object->parent = &work->survey->objects.items[parent];
+    object->parent = &work->study->objects.items[parent];
     self->next_sibling = outer->first_child;
     outer->first_child = index + 1;
     if (!object->has_resident && object->parent->has_resident) {
@@ -205,23 +205,23 @@ static void add_use(mbd_use *use, const mbd_piece *piece) {
 }
 
 /* The bound is near a Poisson count's upper 95% limit: 3 for a count of 0. */
-static void set_shares(const mbd_survey *survey, double whole_cost, mbd_use *use) {
+static void set_shares(const mbd_study *study, double whole_cost, mbd_use *use) {
     if (whole_cost <= 0) {
         use->cost_share_most = 1;
         return;
     }
     use->cost_share = use->cost / whole_cost;
-    const double doubt = survey->census->source.weight == MBD_WEIGHT_COUNT
+    const double doubt = study->census->source.weight == MBD_WEIGHT_COUNT
                              ? 0
-                             : 1.7 * sqrt(use->cost / survey->sample_cost) + 3;
-    use->cost_share_most = fmin(1, use->cost_share + doubt * survey->sample_cost / whole_cost);
+                             : 1.7 * sqrt(use->cost / study->sample_cost) + 3;
+    use->cost_share_most = fmin(1, use->cost_share + doubt * study->sample_cost / whole_cost);
 }
 
 /* Adds the ranges of a part of an object. Where a child lies, only what was sampled is listed. */
-static mbd_status add_ranges(surveyor *work, size_t index, const mbd_cutting *cutting,
+static mbd_status add_ranges(outliner *work, size_t index, const mbd_cutting *cutting,
                              const mbd_piece *part, bool under_child, mbd_error *error) {
-    mbd_survey *survey = work->survey;
-    mbd_object *object = &survey->objects.items[index];
+    mbd_study *study = work->study;
+    mbd_object *object = &study->objects.items[index];
     outline *self = &work->outlines.items[index];
     MBD_TRY(mbd_cut(cutting, part, &work->pieces, error));
     for (size_t i = 0; i < work->pieces.count; i++) {
@@ -237,26 +237,26 @@ static mbd_status add_ranges(surveyor *work, size_t index, const mbd_cutting *cu
         range.resident_bytes = under_child ? 0 : range.bytes;
         add_use(&range.use, piece);
         add_use(&object->use, piece);
-        add_use(&survey->analysis.use, piece);
-        set_shares(survey, cutting->whole_cost, &range.use);
+        add_use(&study->analysis.use, piece);
+        set_shares(study, cutting->whole_cost, &range.use);
         mbd_timeline_judge(cutting->timeline, &piece->used, cutting->life, &range.use);
         mbd_slots_join(&self->whole.used, &piece->used);
-        if (!(survey->census->source.traits & MBD_SOURCE_UNTIMED))
+        if (!(study->census->source.traits & MBD_SOURCE_UNTIMED))
             mbd_find_pattern(piece, &range);
         for (const mbd_spot *spot = piece->spots; spot < piece->spots + piece->count; spot++)
-            survey->range_of.items[spot->cell - survey->census->cells] =
-                (uint32_t)survey->ranges.count;
-        MBD_APPEND(survey->ranges, range, error);
+            study->range_of.items[spot->cell - study->census->cells] =
+                (uint32_t)study->ranges.count;
+        MBD_APPEND(study->ranges, range, error);
     }
     return MBD_OK;
 }
 
 /* Lists in order the units of an object that lie wholly in its children; they may overlap. */
-static mbd_status find_children(surveyor *work, const outline *self, mbd_error *error) {
+static mbd_status find_children(outliner *work, const outline *self, mbd_error *error) {
     work->stretches.count = 0;
     for (size_t child = self->first_child; child;
          child = work->outlines.items[child - 1].next_sibling) {
-        const mbd_region *region = &work->survey->objects.items[child - 1].region;
+        const mbd_region *region = &work->study->objects.items[child - 1].region;
         stretch units = {units_up_to(region->start, self->step), end_of(region) / self->step};
         units.start = units.start > self->whole.start ? units.start : self->whole.start;
         units.end = units.end < self->whole.end ? units.end : self->whole.end;
@@ -277,7 +277,7 @@ static mbd_piece take_until(mbd_piece *rest, uint64_t end) {
     return front;
 }
 
-static mbd_status cut_object(surveyor *work, size_t index, const mbd_cutting *cutting,
+static mbd_status cut_object(outliner *work, size_t index, const mbd_cutting *cutting,
                              mbd_error *error) {
     const outline *self = &work->outlines.items[index];
     MBD_TRY(find_children(work, self, error));
@@ -308,14 +308,14 @@ static int most_sampled_first(const void *first, const void *second) {
 
 /* Shares out what is in RAM: first to the most densely sampled ranges, and what is left evenly to
  * those that were never sampled. */
-static mbd_status share_resident(surveyor *work, size_t index, mbd_error *error) {
-    mbd_object *object = &work->survey->objects.items[index];
+static mbd_status share_resident(outliner *work, size_t index, mbd_error *error) {
+    mbd_object *object = &work->study->objects.items[index];
     const outline *self = &work->outlines.items[index];
     MBD_RESERVE(work->order, object->range_count, error);
     void **order = work->order.items;
     double unsampled = 0;
     for (size_t i = 0; i < object->range_count; i++) {
-        mbd_range *range = order[i] = &work->survey->ranges.items[object->first_range + i];
+        mbd_range *range = order[i] = &work->study->ranges.items[object->first_range + i];
         unsampled += range->use.samples ? 0 : range->resident_bytes;
     }
     qsort(order, object->range_count, sizeof *order, most_sampled_first);
@@ -342,11 +342,11 @@ static double sample_cost(const mbd_census *census, double cost, double squared_
                                                      : 1;
 }
 
-static mbd_status survey_objects(surveyor *work, mbd_error *error) {
-    mbd_survey *survey = work->survey;
-    const mbd_census *census = survey->census;
-    MBD_RESERVE(survey->range_of, census->cell_count, error);
-    MBD_RESERVE(survey->ranges, census->subjects.count, error);
+static mbd_status study_objects(outliner *work, mbd_error *error) {
+    mbd_study *study = work->study;
+    const mbd_census *census = study->census;
+    MBD_RESERVE(study->range_of, census->cell_count, error);
+    MBD_RESERVE(study->ranges, census->subjects.count, error);
     MBD_RESERVE(work->outlines, census->subjects.count, error);
     MBD_TRY(add_objects(work, error));
     mbd_cutting cutting = {.timeline = &census->timeline};
@@ -355,31 +355,31 @@ static mbd_status survey_objects(surveyor *work, mbd_error *error) {
         cutting.whole_cost += census->subjects.items[i].cost;
         squared_cost += census->subjects.items[i].squared_cost;
     }
-    survey->sample_cost = sample_cost(census, cutting.whole_cost, squared_cost);
-    for (size_t i = 0; i < survey->objects.count; i++)
+    study->sample_cost = sample_cost(census, cutting.whole_cost, squared_cost);
+    for (size_t i = 0; i < study->objects.count; i++)
         link_family(work, i);
-    for (size_t i = 0; i < survey->objects.count; i++) {
-        mbd_object *object = &survey->objects.items[i];
+    for (size_t i = 0; i < study->objects.count; i++) {
+        mbd_object *object = &study->objects.items[i];
         const outline *self = &work->outlines.items[i];
         cutting.life =
             mbd_timeline_life(cutting.timeline, object->region.born, object->region.died);
         cutting.unit_bytes = (double)self->step * mbd_unit_bytes(&object->region);
         cutting.sample_cost = sample_cost(census, self->subject->cost, self->subject->squared_cost);
         object->life_share = mbd_timeline_share(cutting.timeline, cutting.life);
-        object->first_range = survey->ranges.count;
+        object->first_range = study->ranges.count;
         MBD_TRY(cut_object(work, i, &cutting, error));
-        object->range_count = survey->ranges.count - object->first_range;
-        set_shares(survey, cutting.whole_cost, &object->use);
+        object->range_count = study->ranges.count - object->first_range;
+        set_shares(study, cutting.whole_cost, &object->use);
         mbd_timeline_judge(cutting.timeline, &self->whole.used, cutting.life, &object->use);
         MBD_TRY(share_resident(work, i, error));
     }
-    set_shares(survey, cutting.whole_cost, &survey->analysis.use);
+    set_shares(study, cutting.whole_cost, &study->analysis.use);
     return MBD_OK;
 }
 
-mbd_status mbd_survey_ranges(mbd_survey *survey, mbd_error *error) {
-    surveyor work = {.survey = survey};
-    const mbd_status status = survey_objects(&work, error);
+mbd_status mbd_study_ranges(mbd_study *study, mbd_error *error) {
+    outliner work = {.study = study};
+    const mbd_status status = study_objects(&work, error);
     free(work.spots.items);
     free(work.outlines.items);
     free(work.stretches.items);

@@ -2,7 +2,8 @@
  * of a block that is not there waits, so that many are merged in at once. */
 #include <math.h>
 
-#include "placement/planner.h"
+#include "base/search.h"
+#include "planner/planner.h"
 
 enum { LEAST_ARRIVALS = 1 << 12 };
 
@@ -14,11 +15,9 @@ MBD_INLINE bool is_before(const mbd_watched *block, uint32_t process, uint64_t a
 }
 
 size_t mbd_planner_search(const mbd_planner *planner, uint32_t process, uint64_t address) {
-    size_t low = 0;
-    for (size_t left = planner->blocks.count; left; left /= 2)
-        if (is_before(&planner->blocks.items[low + left / 2], process, address))
-            low += left - left / 2;
-    return low;
+    size_t i = 0;
+    MBD_SEARCH(i, planner->blocks.count, is_before(&planner->blocks.items[i], process, address));
+    return i;
 }
 
 static bool is_at(const mbd_planner *planner, size_t index, const mbd_residence *wanted) {

@@ -1,11 +1,13 @@
 /* What the planner knows. planner.c takes in samples and observations, blocks.c keeps them,
  * weighing.c turns them into estimates, and deciding.c into moves. */
-#ifndef MBD_PLACEMENT_PLANNER_H
-#define MBD_PLACEMENT_PLANNER_H
+#ifndef MBD_PLANNER_PLANNER_H
+#define MBD_PLANNER_PLANNER_H
 
-#include "placement/census.h"
-#include "placement/fill.h"
-#include "placement/pooling.h"
+#include <membound/planner.h>
+
+#include "analysis/census.h"
+#include "analysis/density.h"
+#include "planner/pooling.h"
 
 enum { MBD_THREADS_REMEMBERED = 1 << 10 };
 

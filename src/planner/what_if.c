@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/options.h"
-#include "placement/history.h"
+#include "planner/history.h"
 
 enum { LEAST_BYTES = 16 << 20 };
 

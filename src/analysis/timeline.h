@@ -1,6 +1,6 @@
 /* When things happened, as a few hundred slots of time that widen as the run grows. */
-#ifndef MBD_PLACEMENT_TIMELINE_H
-#define MBD_PLACEMENT_TIMELINE_H
+#ifndef MBD_ANALYSIS_TIMELINE_H
+#define MBD_ANALYSIS_TIMELINE_H
 
 #include <membound/analysis.h>
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/options.h"
-#include "placement/planner.h"
+#include "planner/planner.h"
 
 /* To take a fast block's place, a slow one must be costlier by this factor, with the doubt about
  * each counted against the move. */

@@ -1,8 +1,8 @@
 /* Cutting a stretch of addresses where its behaviour changes. */
-#ifndef MBD_PLACEMENT_CUTTING_H
-#define MBD_PLACEMENT_CUTTING_H
+#ifndef MBD_ANALYSIS_CUTTING_H
+#define MBD_ANALYSIS_CUTTING_H
 
-#include "placement/census.h"
+#include "analysis/census.h"
 
 enum { MBD_PHASES = 12 }; /* equal parts of the active time; halves, thirds and quarters all fit */
 

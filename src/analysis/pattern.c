@@ -1,5 +1,5 @@
 /* Strides, blocks and sparse use, as far as samples can show them. */
-#include "placement/survey.h"
+#include "analysis/study.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Counting samples in cells, and keeping some of them. This is all that the analysis does for
  * each sample of a long trace. */
-#include "placement/census.h"
+#include "analysis/census.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "placement/history.h"
+#include "planner/history.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "placement/timeline.h"
+#include "analysis/timeline.h"
 
 #include <math.h>
 

@@ -1,8 +1,11 @@
 /* What a trace states about its source, its regions, its code and its threads. */
-#include "placement/census.h"
+#include "analysis/census.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+#include "base/dictionary.h"
+#include "base/search.h"
 
 /* Addresses in no region go by zones, each with its own width of cell, so that stray addresses do
  * not blur the rest: of 64 GiB below 2^48, and as many again for all that lies above. */
@@ -93,13 +96,6 @@ mbd_status mbd_census_zone(mbd_census *census, const mbd_sample *sample, uint32_
     return MBD_OK;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    do
-        hash = (hash ^ (uint8_t)*text) * 0x100000001b3U;
-    while (*text++);
-    return hash;
-}
-
 static mbd_status take_place(void *context, uint32_t number, const mbd_place *place,
                              mbd_error *error) {
     mbd_census *census = context;
@@ -114,9 +110,8 @@ static mbd_status take_place(void *context, uint32_t number, const mbd_place *pl
     MBD_TRY(replace_text(&held->function, place->function, error));
     MBD_TRY(replace_text(&held->file, place->file, error));
     MBD_TRY(replace_text(&held->binary, place->binary, error));
-    const uint64_t hash = hash_text(mbd_scatter(held->line), held->function);
-    named->key =
-        *held->function || held->line ? hash_text(hash_text(hash, held->file), held->binary) : 0;
+    const uint64_t key = mbd_mix_text(mbd_mix_text(held->line, held->function), held->file);
+    named->key = *held->function || held->line ? mbd_mix_text(key, held->binary) : 0;
     return MBD_OK;
 }
 
@@ -139,16 +134,10 @@ static int by_thread_then_newest(const void *first, const void *second) {
 }
 
 const char *mbd_census_thread_name(const mbd_census *census, uint32_t thread) {
-    size_t low = 0;
-    for (size_t high = census->threads.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (census->threads.items[middle].thread < thread)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const bool found = low < census->threads.count && census->threads.items[low].thread == thread;
-    return found ? census->threads.items[low].name : "";
+    const mbd_thread_name *names = census->threads.items;
+    size_t i = 0;
+    MBD_SEARCH(i, census->threads.count, names[i].thread < thread);
+    return i < census->threads.count && names[i].thread == thread ? names[i].name : "";
 }
 
 mbd_status mbd_census_start(mbd_census *census, mbd_error *error) {

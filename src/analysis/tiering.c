@@ -1,10 +1,10 @@
 /* Ranking ranges by cost per byte: which are hot, how concentrated the cost is, and how much data
  * could move to slower memory. */
-#include "placement/survey.h"
+#include "analysis/study.h"
 
 #include <math.h>
 
-#include "placement/fill.h"
+#include "analysis/density.h"
 
 enum { LEAST_HOT_SAMPLES = 10, CURVE_STEPS = 200 };
 
@@ -62,12 +62,12 @@ static double bytes_for(const ranking *ranked, double share, double *density) {
 /* Hot data is denser than the average, or not far below the data that the median unit of cost falls
  * on: where all is used alike, all is hot. Data moves by the block, so a small variable is hot only
  * if its block would be. */
-static void mark_hot(const mbd_survey *survey, ranking *ranked, mbd_tiering *tiering) {
+static void mark_hot(const mbd_study *study, ranking *ranked, mbd_tiering *tiering) {
     rank(ranked, fmax(1, fmin(MBD_BLOCK_BYTES, ranked->footprint / 64)));
     double typical = INFINITY;
     bytes_for(ranked, 0.5, &typical);
     const double least = fmin(HOT_PART * typical, 1 / fmax(1, ranked->footprint));
-    const bool counted = survey->census->source.weight == MBD_WEIGHT_COUNT;
+    const bool counted = study->census->source.weight == MBD_WEIGHT_COUNT;
     for (const entry *one = ranked->entries; one < ranked->entries + ranked->count; one++) {
         const mbd_use *use = &one->range->use;
         one->range->hot = one->density >= least &&
@@ -76,21 +76,21 @@ static void mark_hot(const mbd_survey *survey, ranking *ranked, mbd_tiering *tie
     }
 }
 
-static void mark_hot_fields(const mbd_survey *survey) {
-    mbd_range *ranges = survey->ranges.items;
+static void mark_hot_fields(const mbd_study *study) {
+    mbd_range *ranges = study->ranges.items;
     double cost = 0;
     double fields = 0;
-    for (size_t i = 0; i < survey->ranges.count; i++) {
+    for (size_t i = 0; i < study->ranges.count; i++) {
         cost += is_field(&ranges[i]) ? ranges[i].use.cost : 0;
         fields += is_field(&ranges[i]);
     }
-    for (size_t i = 0; i < survey->ranges.count; i++)
+    for (size_t i = 0; i < study->ranges.count; i++)
         if (is_field(&ranges[i]))
             ranges[i].hot = ranges[i].use.cost * fields > HOT_PART * cost;
 }
 
 /* Points that are close on both axes are left out. */
-static mbd_status draw_curve(mbd_survey *survey, const ranking *ranked, mbd_error *error) {
+static mbd_status draw_curve(mbd_study *study, const ranking *ranked, mbd_error *error) {
     mbd_concentration sum = {0};
     mbd_concentration drawn = {0};
     for (size_t i = 0; i < ranked->count; i++) {
@@ -103,8 +103,8 @@ static mbd_status draw_curve(mbd_survey *survey, const ranking *ranked, mbd_erro
         if (!far && i + 1 < ranked->count)
             continue;
         if (before.bytes > drawn.bytes)
-            MBD_APPEND(survey->curve, before, error);
-        MBD_APPEND(survey->curve, sum, error);
+            MBD_APPEND(study->curve, before, error);
+        MBD_APPEND(study->curve, sum, error);
         drawn = sum;
     }
     return MBD_OK;
@@ -113,9 +113,9 @@ static mbd_status draw_curve(mbd_survey *survey, const ranking *ranked, mbd_erro
 /* Choosing the ranges that had few samples flatters them, since some were merely missed. As Good
  * and Turing found, those with none can be expected to cost what those with one did. Each range
  * with some is charged one more. */
-static void expect_costs(const mbd_survey *survey, const ranking *ranked, mbd_tiering *tiering) {
-    const mbd_use *all = &survey->analysis.use;
-    double missed = all->cost > 0 ? 3 * survey->sample_cost / all->cost : 1;
+static void expect_costs(const mbd_study *study, const ranking *ranked, mbd_tiering *tiering) {
+    const mbd_use *all = &study->analysis.use;
+    double missed = all->cost > 0 ? 3 * study->sample_cost / all->cost : 1;
     for (entry *one = ranked->entries; one < ranked->entries + ranked->count; one++) {
         const uint64_t samples = one->range->use.samples;
         missed += samples == 1 ? one->share : 0;
@@ -140,10 +140,10 @@ static void find_movable(ranking *ranked, mbd_tiering *tiering) {
     }
 }
 
-static mbd_verdict decide(const mbd_survey *survey, const mbd_tiering *tiering) {
-    if (!mbd_source_shows_use(&survey->census->source))
+static mbd_verdict decide(const mbd_study *study, const mbd_tiering *tiering) {
+    if (!mbd_source_shows_use(&study->census->source))
         return MBD_VERDICT_NOT_APPLICABLE;
-    if (survey->census->samples < MBD_VERDICT_SAMPLES)
+    if (study->census->samples < MBD_VERDICT_SAMPLES)
         return MBD_VERDICT_TOO_FEW_SAMPLES;
     if (tiering->footprint < MBD_VERDICT_BYTES)
         return MBD_VERDICT_TOO_SMALL;
@@ -154,11 +154,11 @@ static mbd_verdict decide(const mbd_survey *survey, const mbd_tiering *tiering) 
                                                                : MBD_VERDICT_EVEN;
 }
 
-static mbd_status judge(mbd_survey *survey, ranking *ranked, mbd_error *error) {
-    mbd_tiering *tiering = &survey->analysis.tiering;
+static mbd_status judge(mbd_study *study, ranking *ranked, mbd_error *error) {
+    mbd_tiering *tiering = &study->analysis.tiering;
     double cost = 0;
-    for (mbd_range *range = survey->ranges.items;
-         range < survey->ranges.items + survey->ranges.count; range++) {
+    for (mbd_range *range = study->ranges.items; range < study->ranges.items + study->ranges.count;
+         range++) {
         if (is_field(range))
             continue;
         const double life = range->object->life_share;
@@ -171,28 +171,28 @@ static mbd_status judge(mbd_survey *survey, ranking *ranked, mbd_error *error) {
     for (size_t i = 0; i < ranked->count && cost > 0; i++)
         ranked->entries[i].share = ranked->entries[i].range->use.cost / cost;
     tiering->footprint = ranked->footprint;
-    mark_hot(survey, ranked, tiering);
-    mark_hot_fields(survey);
+    mark_hot(study, ranked, tiering);
+    mark_hot_fields(study);
 
     rank(ranked, 1);
     double density = 0;
     tiering->half_cost_bytes = bytes_for(ranked, 0.5, &density);
     tiering->most_cost_bytes = bytes_for(ranked, MOST_COST, &density);
-    MBD_TRY(draw_curve(survey, ranked, error));
+    MBD_TRY(draw_curve(study, ranked, error));
 
-    expect_costs(survey, ranked, tiering);
+    expect_costs(study, ranked, tiering);
     find_movable(ranked, tiering);
-    tiering->verdict = decide(survey, tiering);
+    tiering->verdict = decide(study, tiering);
     return MBD_OK;
 }
 
-mbd_status mbd_survey_tiering(mbd_survey *survey, mbd_error *error) {
-    const size_t room = survey->ranges.count + 1;
+mbd_status mbd_study_tiering(mbd_study *study, mbd_error *error) {
+    const size_t room = study->ranges.count + 1;
     entry *entries = calloc(2 * room, sizeof *entries);
     mbd_ranked *ranks = calloc(2 * room, sizeof *ranks);
     const mbd_status status =
         entries && ranks
-            ? judge(survey, &(ranking){.entries = entries, .spare = entries + room, .ranks = ranks},
+            ? judge(study, &(ranking){.entries = entries, .spare = entries + room, .ranks = ranks},
                     error)
             : MBD_FAIL_MEMORY(error, 2 * room * sizeof *entries);
     free(entries);
