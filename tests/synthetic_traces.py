@@ -116,6 +116,13 @@ class Trace:
         offsets = self.rng.integers(low // 8, high // 8, count) * 8
         self.add(region, offsets, self.rng.uniform(*during, count), **fields)
 
+    def fields(self, region, count, record_bytes, offsets, shares=None):
+        """Samples in random records, with an instruction for each field."""
+        records = self.rng.integers(0, self.sizes[region] // record_bytes, count)
+        chosen = self.rng.choice(offsets, count, p=shares)
+        seconds = self.rng.uniform(0, 30, count)
+        self.add(region, records * record_bytes + chosen, seconds, code=0x402000 + chosen)
+
     def sweep(self, region, count, passes, during=(0, 30), backward=False, **fields):
         progress = self.rng.random(count)
         position = (-progress if backward else progress) * passes % 1
@@ -166,6 +173,15 @@ def rich():
     parser = trace.region("read_graph (rank.c:12)", 512 * MIB, "allocation")
     trace.scatter(parser, 3000, during=(0, 6), **accesses(3000, "parse", 20, 0.5))
     trace.region("/data/archive.bin", 20 * GIB, "file")
+    return trace
+
+
+def records():
+    """An array of structs, set up all over and then used in three fields."""
+    trace = Trace()
+    pages = trace.region("main (rank.c:22)", 256 * MIB, "allocation", start=BASE + 16)
+    trace.fields(pages, 2000, 128, [108, 116, 124], [0.1, 0.7, 0.2])
+    trace.scatter(pages, 80, during=(0, 1))
     return trace
 
 

@@ -12,6 +12,8 @@ MBD_BEGIN_DECLS
 #define MBD_MAX_SITES 5
 #define MBD_MAX_DETAILED_THREADS 1024
 #define MBD_LATENCY_BINS 32
+#define MBD_MAX_RECORD_BYTES 4096 /* records are found if they are smaller */
+#define MBD_MAX_COSTLY_FIELDS 12
 
 #define MBD_IDLE_SHARE 0.3          /* of the run: data unused for so long is idle */
 #define MBD_COLD_COST_SHARE 0.05    /* what all the cold data may cost together */
@@ -50,12 +52,26 @@ typedef struct mbd_thread_use {
     double store_cost; /* the part of `cost` that is stores */
 } mbd_thread_use;
 
+typedef struct mbd_costly_field {
+    uint32_t offset; /* in a record, if the first one begins where the object does */
+    double cost_share;
+} mbd_costly_field;
+
+/* An object that looks like an array of records, with its cost in a small part of each. */
+typedef struct mbd_records {
+    uint32_t bytes;    /* of one; 0 if the object does not look so */
+    double cost_share; /* of the object's cost, in the fields together */
+    size_t field_count;
+    mbd_costly_field fields[MBD_MAX_COSTLY_FIELDS]; /* by offset */
+} mbd_records;
+
 /* Worked out from the kept samples. Lists start with the costliest. */
 typedef struct mbd_details {
     mbd_latency latencies[MBD_LATENCY_END];
     double saturated_share; /* of samples, whose latency counter was full */
     double tlb_miss_share;
-    uint64_t spacing; /* all addresses seen are a multiple of this apart; 0 if it is not known */
+    uint64_t spacing;    /* all addresses seen are a multiple of this apart; 0 if it is not known */
+    mbd_records records; /* only for an object with a twentieth of the cost */
     size_t site_count;
     mbd_site sites[MBD_MAX_SITES];
     size_t thread_count;

@@ -7,6 +7,8 @@ enum {
     LEAST_FOR_SPACING = 32,
 };
 
+static const double LEAST_FOR_RECORDS = 0.05; /* of the cost */
+
 typedef struct latency_tally {
     double samples, sum;
     double bins[FINE_BINS];
@@ -75,11 +77,9 @@ static void describe_accesses(const mbd_source *source, const mbd_kept_sample *k
         samples += one->stands_for;
         details->saturated_share += sample->flags & MBD_SAMPLE_AT_LEAST ? one->stands_for : 0;
         details->tlb_miss_share += sample->flags & MBD_SAMPLE_TLB_MISS ? one->stands_for : 0;
-        const uint64_t first = kept->sample.address;
         if (spacing != 1)
-            spacing = mbd_common_divisor(sample->address > first ? sample->address - first
-                                                                 : first - sample->address,
-                                         spacing);
+            spacing =
+                mbd_common_divisor(mbd_distance(sample->address, kept->sample.address), spacing);
         if (source->weight != MBD_WEIGHT_LATENCY || !sample->weight)
             continue;
         tally_latency(&tallies[MBD_LATENCY_TOTAL], sample->weight, one->stands_for);
@@ -223,6 +223,17 @@ static mbd_status sort_kept(detailer *work, mbd_error *error) {
     return MBD_OK;
 }
 
+static void look_for_records(const detailer *work, const mbd_object *object) {
+    const mbd_study *study = work->study;
+    if (!object->use.details || object->use.cost_share < LEAST_FOR_RECORDS ||
+        !mbd_has_pages(&object->region) || !mbd_source_shows_use(&study->census->source))
+        return;
+    const size_t *first = &work->first_kept.items[object->first_range];
+    mbd_find_records(&study->census->source, &object->region, study->kept + *first,
+                     first[object->range_count] - *first,
+                     &study->details.items[object->use.details - study->details.items]);
+}
+
 static int by_object_cost(const void *first, const void *second) {
     const mbd_object *a = *(void *const *)first;
     const mbd_object *b = *(void *const *)second;
@@ -248,6 +259,7 @@ static mbd_status describe_all(detailer *work, mbd_error *error) {
             object->use.details = study->ranges.items[object->first_range].use.details;
         if (!object->use.details)
             MBD_TRY(describe(work, object->first_range, object->range_count, &object->use, error));
+        look_for_records(work, object);
     }
     return MBD_OK;
 }

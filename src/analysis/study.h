@@ -36,6 +36,14 @@ static inline uint64_t mbd_common_divisor(uint64_t a, uint64_t b) {
     return a;
 }
 
+static inline uint64_t mbd_distance(uint64_t a, uint64_t b) {
+    return a > b ? a - b : b - a;
+}
+
+/* Sets the `records` of an object's details, from its kept samples and its sites. */
+void mbd_find_records(const mbd_source *source, const mbd_region *region,
+                      const mbd_kept_sample *kept, size_t count, mbd_details *details);
+
 /* Sets the pattern and the direction of the range that a piece became. */
 void mbd_find_pattern(const mbd_piece *piece, mbd_range *range);
 

@@ -11,10 +11,9 @@
 
 #include "base/list.h"
 #include "base/search.h"
+#include "profile/lines.h"
 
-#if defined(MBD_HAVE_LIBDW) && defined(MBD_HAVE_LIBELF)
-#define HAVE_NAMES
-#include <dwarf.h>
+#ifdef MBD_HAVE_NAMES
 #include <elfutils/libdwfl.h>
 #endif
 
@@ -37,9 +36,7 @@ struct mbd_binary {
     FILE *file;
     struct Dwfl *session;
     struct Dwfl_Module *module;
-    bool has_units;
-    struct unit *units;
-    size_t unit_count;
+    mbd_lines *lines;
     char path[];
 };
 
@@ -51,17 +48,15 @@ static uint64_t identity_of(const struct stat *file) {
 static void put_down(mbd_binary *binary) {
     if (!binary->file)
         return;
-#ifdef HAVE_NAMES
+#ifdef MBD_HAVE_NAMES
+    mbd_lines_close(binary->lines);
     dwfl_end(binary->session);
 #endif
     (void)fclose(binary->file);
-    free(binary->units);
     binary->file = NULL;
     binary->session = NULL;
     binary->module = NULL;
-    binary->units = NULL;
-    binary->unit_count = 0;
-    binary->has_units = false;
+    binary->lines = NULL;
     binary->owner->open--;
 }
 
@@ -118,23 +113,13 @@ size_t mbd_binary_read(mbd_binary *binary, uint64_t offset, void *bytes, size_t 
                : 0;
 }
 
-/* The last record that starts at or before the address, if it reaches it. Each begins with its
- * start and its end. */
-static const void *covering(const void *records, size_t count, size_t size, uint64_t address) {
-    const char *bytes = records;
+static const mbd_symbol *symbol_at(const symbols *list, uint64_t address) {
     size_t i = 0;
-    MBD_SEARCH(i, records ? count : 0, mbd_load_u64(bytes + i * size) <= address);
-    return i && address < mbd_load_u64(bytes + (i - 1) * size + 8) ? bytes + (i - 1) * size : NULL;
+    MBD_SEARCH(i, list->count, list->all[i].start <= address);
+    return i && address < list->all[i - 1].end ? &list->all[i - 1] : NULL;
 }
 
-#ifdef HAVE_NAMES
-
-/* A stretch of code and the compilation unit that it came from. */
-struct unit {
-    uint64_t start;
-    uint64_t end;
-    Dwarf_Die die;
-};
+#ifdef MBD_HAVE_NAMES
 
 static Dwfl_Module *module_of(mbd_binary *binary) {
     /* Debugging files are looked for on this machine alone, never on a server. */
@@ -232,93 +217,15 @@ static void read_symbols(mbd_binary *binary) {
     }
 }
 
-static int compare_units(const void *left, const void *right) {
-    const struct unit *a = left;
-    const struct unit *b = right;
-    return MBD_ORDER(a->start, b->start);
-}
-
-/* clang writes no index of addresses, without which libdw finds no unit. */
-static void read_units(mbd_binary *binary, Dwfl_Module *module) {
-    size_t room = 0;
-    Dwarf_Addr bias = 0;
-    binary->has_units = true;
-    for (Dwarf_Die *die = NULL; (die = dwfl_module_nextcu(module, die, &bias));) {
-        struct unit unit = {.die = *die};
-        Dwarf_Addr base = 0;
-        for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &unit.start, &unit.end)) > 0;) {
-            if (mbd_list_reserve(&binary->units, &room, binary->unit_count + 1, sizeof unit,
-                                 NULL) != MBD_OK)
-                break;
-            if (unit.start) /* the linker puts code that it dropped at 0 */
-                binary->units[binary->unit_count++] = unit;
-        }
-    }
-    if (binary->unit_count)
-        qsort(binary->units, binary->unit_count, sizeof *binary->units, compare_units);
-}
-
-static bool find_unit(mbd_binary *binary, uint64_t address, Dwarf_Die *die) {
+static void find_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
     Dwfl_Module *module = module_of(binary);
-    if (module && !binary->has_units)
-        read_units(binary, module);
-    const struct unit *unit = covering(binary->units, binary->unit_count, sizeof *unit, address);
-    *die = unit ? unit->die : (Dwarf_Die){0};
-    return unit;
-}
-
-void mbd_binary_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
-    Dwarf_Die die;
-    Dwarf_Line *line = find_unit(binary, address, &die) ? dwarf_getsrc_die(&die, address) : NULL;
-    const char *file = line ? dwarf_linesrc(line, NULL, NULL) : NULL;
-    int number = 0;
-    if (file && dwarf_lineno(line, &number) == 0) {
-        place->file = file;
-        place->line = (uint32_t)number;
-    }
-}
-
-static bool is_standard_header(const char *file) {
-    return strstr(file, "/include/c++/");
-}
-
-static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number) {
-    Dwarf_Attribute attribute;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
-}
-
-void mbd_binary_own_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
-    Dwarf_Die unit;
-    Dwarf_Files *files = NULL;
-    if (!is_standard_header(place->file) || !find_unit(binary, address, &unit) ||
-        dwarf_getsrcfiles(&unit, &files, NULL) != 0)
-        return;
-    /* The first list leads on to where an inlined function was defined, the second to its calls. */
-    Dwarf_Die *innermost = NULL;
-    Dwarf_Die *scopes = NULL;
-    const int count = dwarf_getscopes(&unit, address, &innermost) > 0
-                          ? dwarf_getscopes_die(innermost, &scopes)
-                          : 0;
-    for (int i = 0; i < count && is_standard_header(place->file); i++) {
-        Dwarf_Word index = 0;
-        Dwarf_Word line = 0;
-        const bool is_call = read_number(&scopes[i], DW_AT_call_file, &index) &&
-                             read_number(&scopes[i], DW_AT_call_line, &line);
-        const char *file = is_call ? dwarf_filesrc(files, index, NULL, NULL) : NULL;
-        if (file) {
-            place->file = file;
-            place->line = (uint32_t)line;
-        }
-    }
-    free(innermost);
-    free(scopes);
+    if (module && !binary->lines)
+        binary->lines = mbd_lines_open(module);
+    if (binary->lines)
+        mbd_lines_find(binary->lines, address, place);
 }
 
 #else
-
-void mbd_binary_own_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
-    (void)binary, (void)address, (void)place;
-}
 
 bool mbd_binary_locate(mbd_binary *binary, const mbd_map_event *mapping, mbd_image *image) {
     (void)binary, (void)mapping, (void)image;
@@ -329,20 +236,23 @@ static void read_symbols(mbd_binary *binary) {
     (void)binary;
 }
 
-void mbd_binary_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
+static void find_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
     (void)binary, (void)address, (void)place;
 }
 
 #endif
 
-const mbd_symbol *mbd_binary_function(mbd_binary *binary, uint64_t address) {
+void mbd_binary_place(mbd_binary *binary, uint64_t address, mbd_place *place) {
     read_symbols(binary);
-    return covering(binary->functions.all, binary->functions.count, sizeof(mbd_symbol), address);
+    const mbd_symbol *function = symbol_at(&binary->functions, address);
+    if (function)
+        place->function = function->name;
+    find_line(binary, address, place);
 }
 
 const mbd_symbol *mbd_binary_variable(mbd_binary *binary, uint64_t address) {
     read_symbols(binary);
-    return covering(binary->variables.all, binary->variables.count, sizeof(mbd_symbol), address);
+    return symbol_at(&binary->variables, address);
 }
 
 const mbd_symbol *mbd_binary_variable_at(mbd_binary *binary, size_t index) {
@@ -358,12 +268,11 @@ static void find_demangler(void) {
     memcpy((void *)&demangle, (const void *)&function, sizeof demangle);
 }
 
-void mbd_symbol_name(const mbd_symbol *symbol, char *name, size_t capacity) {
+void mbd_symbol_name(const char *symbol, char *name, size_t capacity) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     char *readable = NULL;
-    if (symbol && strncmp(symbol->name, "_Z", 2) == 0 && pthread_once(&once, find_demangler) == 0 &&
-        demangle)
-        readable = demangle(symbol->name, NULL, NULL, NULL);
-    (void)snprintf(name, capacity, "%s", readable ? readable : symbol ? symbol->name : "");
+    if (strncmp(symbol, "_Z", 2) == 0 && pthread_once(&once, find_demangler) == 0 && demangle)
+        readable = demangle(symbol, NULL, NULL, NULL);
+    (void)snprintf(name, capacity, "%s", readable ? readable : symbol);
     free(readable);
 }

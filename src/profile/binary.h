@@ -40,18 +40,13 @@ typedef struct mbd_image {
 bool mbd_binary_locate(mbd_binary *binary, const mbd_map_event *mapping, mbd_image *image);
 
 /* NULL where there is none. */
-const mbd_symbol *mbd_binary_function(mbd_binary *binary, uint64_t address);
 const mbd_symbol *mbd_binary_variable(mbd_binary *binary, uint64_t address);
 const mbd_symbol *mbd_binary_variable_at(mbd_binary *binary, size_t index);
 
-/* Sets the place's file and line, if they are known. The file is valid until the next call. */
-void mbd_binary_line(mbd_binary *binary, uint64_t address, mbd_place *place);
+/* Sets what is known of the place's function, file and line. They are valid until the next call. */
+void mbd_binary_place(mbd_binary *binary, uint64_t address, mbd_place *place);
 
-/* Where that line is C++ library code that was inlined, replaces it by the line that called it.
- * This reads the whole compilation unit, so it is for few addresses. */
-void mbd_binary_own_line(mbd_binary *binary, uint64_t address, mbd_place *place);
-
-/* Writes the name as the source has it, and "" for NULL. */
-void mbd_symbol_name(const mbd_symbol *symbol, char *name, size_t capacity);
+/* Writes the name of a variable or a function as the source has it. */
+void mbd_symbol_name(const char *symbol, char *name, size_t capacity);
 
 #endif

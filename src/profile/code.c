@@ -18,10 +18,9 @@ static mbd_place describe(const mbd_object *module, uint64_t address,
                           char function[LONGEST_FUNCTION]) {
     mbd_place place = {.function = "", .file = "", .binary = module->name};
     if (module->has_image) {
-        address -= module->image.bias;
-        mbd_symbol_name(mbd_binary_function(module->binary, address), function, LONGEST_FUNCTION);
+        mbd_binary_place(module->binary, address - module->image.bias, &place);
+        mbd_symbol_name(place.function, function, LONGEST_FUNCTION);
         place.function = function;
-        mbd_binary_line(module->binary, address, &place);
     }
     return place;
 }
@@ -129,11 +128,9 @@ static void name_site(const mbd_space *space, const uint64_t *frames, size_t cou
         const uint64_t call = frames[i] - 1;
         const mbd_range *range = mbd_ranges_find(&space->mappings, call);
         char function[LONGEST_FUNCTION];
-        mbd_place place = range ? describe(range->object, call, function) : (mbd_place){0};
+        const mbd_place place = range ? describe(range->object, call, function) : (mbd_place){0};
         if (!range || is_runtime(&place))
             continue;
-        if (place.line)
-            mbd_binary_own_line(range->object->binary, call - range->object->image.bias, &place);
         char where[128];
         if (place.line)
             (void)snprintf(where, sizeof where, "%.100s:%u", basename(place.file), place.line);

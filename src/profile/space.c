@@ -212,7 +212,7 @@ static mbd_status add_variable(mbd_space *space, const mbd_object *module, const
         (next < space->inner.count && space->inner.all[next].start < range.end))
         return MBD_OK;
     char name[MBD_MAX_REGION_NAME];
-    mbd_symbol_name(symbol, name, sizeof name);
+    mbd_symbol_name(symbol->name, name, sizeof name);
     const mbd_region like = {.name = name,
                              .start = range.start,
                              .origin = MBD_ORIGIN_SYMBOL,

@@ -13,6 +13,11 @@ static double part_of_footprint(const mbd_tiering *tiering, double bytes) {
     return tiering->footprint > 0 ? bytes / tiering->footprint : 0;
 }
 
+/* What comes before an item of a list in a sentence. */
+static const char *separator(size_t index, size_t count, const char *last) {
+    return !index ? "" : index + 1 < count ? ", " : last;
+}
+
 /* Returns false if no field was used. */
 static bool say_fields(mbd_words *words, const mbd_analysis *analysis) {
     const mbd_object *top = NULL;
@@ -38,6 +43,35 @@ static bool say_fields(mbd_words *words, const mbd_analysis *analysis) {
     return true;
 }
 
+static const char *article_of(const mbd_object *object) {
+    return object->region.origin == MBD_ORIGIN_ALLOCATION && *object->region.name ? "the " : "";
+}
+
+/* The costliest range; or the hot ones of its object together, unless it has nearly all of their
+ * cost, or half of it in a small part. */
+static void say_costliest(mbd_words *words, const mbd_analysis *analysis) {
+    const mbd_range *top = analysis->ranked[0];
+    const mbd_object *object = top->object;
+    double bytes = 0;
+    double share = 0;
+    for (size_t i = 0; i < object->range_count; i++) {
+        const mbd_range *range = &analysis->ranges[object->first_range + i];
+        bytes += range->hot ? range->bytes : 0;
+        share += range->hot ? range->use.cost_share : 0;
+    }
+    const bool is_one = top->use.cost_share >= (4 * top->bytes <= bytes ? 0.5 : 0.9) * share;
+    const mbd_words title =
+        is_one ? mbd_range_title(top, NAME_BYTES) : mbd_object_title(object, NAME_BYTES);
+    mbd_say(words, " costliest data is %s of %s%s: it takes %s of the %s",
+            SIZE(is_one ? top->bytes : bytes), article_of(object), title.text,
+            SHARE(is_one ? top->use.cost_share : share), mbd_cost_word(&analysis->source));
+    const mbd_details *details = is_one ? top->use.details : object->use.details;
+    if (details && details->site_count && details->sites[0].share >= 0.2)
+        mbd_say(words, ", %s of that in %s", SHARE(details->sites[0].share),
+                mbd_site_title(&details->sites[0], NAME_BYTES).text);
+    mbd_say(words, ".");
+}
+
 mbd_words mbd_finding(const mbd_analysis *analysis) {
     mbd_words words = {0};
     if (analysis->use.cost <= 0) {
@@ -50,20 +84,12 @@ mbd_words mbd_finding(const mbd_analysis *analysis) {
     }
     if (say_fields(&words, analysis))
         return words;
-    const mbd_range *top = analysis->ranked[0];
     if (analysis->use.samples < MBD_VERDICT_SAMPLES && analysis->source.weight != MBD_WEIGHT_COUNT)
         mbd_say(&words, "On only %s sample%s, the", COUNT(analysis->use.samples),
                 analysis->use.samples == 1 ? "" : "s");
     else
         mbd_say(&words, "The");
-    mbd_say(&words, " costliest data is %s of %s: it takes %s of the %s", SIZE(top->bytes),
-            mbd_range_title(top, NAME_BYTES).text, SHARE(top->use.cost_share),
-            mbd_cost_word(&analysis->source));
-    const mbd_details *details = top->use.details;
-    if (details && details->site_count && details->sites[0].share >= 0.2)
-        mbd_say(&words, ", %s of that in %s", SHARE(details->sites[0].share),
-                mbd_site_title(&details->sites[0], NAME_BYTES).text);
-    mbd_say(&words, ".");
+    say_costliest(&words, analysis);
     const mbd_tiering *tiering = &analysis->tiering;
     if (analysis->use.samples >= MBD_VERDICT_SAMPLES)
         mbd_say(&words, " Of %s of data, %s (%s) has half of the cost and %s (%s) has 90%%.",
@@ -71,6 +97,43 @@ mbd_words mbd_finding(const mbd_analysis *analysis) {
                 SHARE(part_of_footprint(tiering, tiering->half_cost_bytes)),
                 SIZE(tiering->most_cost_bytes),
                 SHARE(part_of_footprint(tiering, tiering->most_cost_bytes)));
+    return words;
+}
+
+static const mbd_object *costliest_records(const mbd_analysis *analysis) {
+    const mbd_object *top = NULL;
+    for (const mbd_object *object = analysis->objects;
+         object < analysis->objects + analysis->object_count; object++)
+        if (mbd_records_of(object) && (!top || object->use.cost > top->use.cost))
+            top = object;
+    return top;
+}
+
+mbd_words mbd_layout_advice(const mbd_analysis *analysis) {
+    mbd_words words = {0};
+    const mbd_object *object = costliest_records(analysis);
+    if (!object)
+        return words;
+    const mbd_records *records = mbd_records_of(object);
+    const size_t count = records->field_count;
+    /* A mapping starts with its allocator's header, so its offsets are not the struct's. */
+    const bool has_offsets = object->region.origin == MBD_ORIGIN_ALLOCATION ||
+                             object->region.origin == MBD_ORIGIN_SYMBOL;
+    mbd_say(&words,
+            "Another layout may pay: %s%s looks like records of %u bytes, and %s of its cost "
+            "is in ",
+            article_of(object), mbd_object_title(object, NAME_BYTES).text, records->bytes,
+            SHARE(records->cost_share));
+    if (has_offsets)
+        mbd_say(&words, count == 1 ? "the field at byte " : "the fields at bytes ");
+    else
+        mbd_say(&words, "%zu field%s", count, count == 1 ? "" : "s");
+    for (size_t i = 0; has_offsets && i < count; i++)
+        mbd_say(&words, "%s%u", separator(i, count, " and "), records->fields[i].offset);
+    mbd_say(&words,
+            ". If the costly code uses little else, storing %s apart from the rest would move less "
+            "memory: see membound layout.",
+            count == 1 ? "that field" : "those fields");
     return words;
 }
 
@@ -212,10 +275,7 @@ static void note_unsupported(const mbd_analysis *analysis, mbd_caveats *caveats)
     }
     mbd_words *note = count ? new_note(caveats) : NULL;
     for (size_t i = 0; i < count; i++)
-        mbd_say(note, "%s%s%s",
-                !i              ? "This source cannot show "
-                : i + 1 < count ? ", "
-                                : " or ",
+        mbd_say(note, "%s%s%s", i ? separator(i, count, " or ") : "This source cannot show ",
                 lacking[i], i + 1 < count ? "" : ".");
 }
 

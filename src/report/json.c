@@ -162,6 +162,24 @@ void mbd_json_range(mbd_json_stream *json, const mbd_analysis *analysis, const m
     mbd_json_close(json, '}');
 }
 
+static void put_records(mbd_json_stream *json, const mbd_records *records) {
+    if (!records) {
+        mbd_json_null(json, "records");
+        return;
+    }
+    mbd_json_open(json, "records", '{');
+    mbd_json_integer(json, "bytes", records->bytes);
+    mbd_json_open(json, "fields", '[');
+    for (size_t i = 0; i < records->field_count; i++) {
+        mbd_json_open(json, NULL, '{');
+        mbd_json_integer(json, "offset", records->fields[i].offset);
+        mbd_json_real(json, "cost_share", records->fields[i].cost_share, ROUGH);
+        mbd_json_close(json, '}');
+    }
+    mbd_json_close(json, ']');
+    mbd_json_close(json, '}');
+}
+
 void mbd_json_object(mbd_json_stream *json, const mbd_analysis *analysis,
                      const mbd_object *object) {
     const mbd_region *region = &object->region;
@@ -174,6 +192,7 @@ void mbd_json_object(mbd_json_stream *json, const mbd_analysis *analysis,
     const double bytes = (double)region->extent * fmax(1, (double)region->unit_bytes);
     put_sizes(json, object, bytes, object->resident_bytes);
     mbd_json_real(json, "life_share", object->life_share, 6);
+    put_records(json, mbd_records_of(object));
     put_part(json, analysis, &object->use, bytes);
     mbd_json_close(json, '}');
 }
@@ -231,6 +250,11 @@ void mbd_json_overview(mbd_json_stream *json, const mbd_analysis *analysis,
     const mbd_source *source = &analysis->source;
     mbd_json_integer(json, "version", FORMAT_VERSION);
     mbd_json_text(json, "finding", mbd_finding(analysis).text);
+    const mbd_words advice = mbd_layout_advice(analysis);
+    if (advice.length)
+        mbd_json_text(json, "layout_advice", advice.text);
+    else
+        mbd_json_null(json, "layout_advice");
     mbd_json_text(json, "source", source->name);
     mbd_json_text(json, "settings", source->settings);
     mbd_json_text(json, "command", source->command);

@@ -34,6 +34,12 @@ static void put_wrapped(FILE *out, const char *first_indent, const char *text) {
     }
 }
 
+static void put_paragraph(FILE *out, const char *text) {
+    if (*text)
+        fputc('\n', out);
+    put_wrapped(out, "", text);
+}
+
 static mbd_words level_shares(const mbd_use *use) {
     mbd_words words = {0};
     for (uint32_t level = 1; level < MBD_LEVEL_END; level++) {
@@ -260,8 +266,8 @@ mbd_status mbd_write_text(const mbd_analysis *analysis, const mbd_caveats *cavea
     if (mbd_is_layout(&analysis->source)) {
         mbd_write_layout_text(analysis, out);
     } else {
-        fputc('\n', out);
-        put_wrapped(out, "", mbd_verdict_reason(analysis).text);
+        put_paragraph(out, mbd_layout_advice(analysis).text);
+        put_paragraph(out, mbd_verdict_reason(analysis).text);
         MBD_TRY(put_program(out, analysis, error));
         put_outlook(out, outlook);
     }

@@ -126,7 +126,7 @@ static mbd_words title_of(const mbd_object *object, uint64_t start, uint64_t end
         else if (!is_whole)
             mbd_say(&part, " rows %" PRIu64 "-%" PRIu64, start, end - 1);
     } else if (!*region->name || region->origin == MBD_ORIGIN_ANONYMOUS ||
-               (region->origin == MBD_ORIGIN_ALLOCATION && start <= region->start)) {
+               region->origin == MBD_ORIGIN_ALLOCATION) {
         mbd_say(&part, " at 0x%" PRIx64, start); /* many may have this name */
     } else if (start > region->start) {
         mbd_say(&part, " from +0x%" PRIx64, start - region->start);

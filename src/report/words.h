@@ -36,6 +36,12 @@ const char *mbd_cost_word(const mbd_source *source);
 /* Counts of a layout's fields and blobs, rather than samples of a program's memory. */
 bool mbd_is_layout(const mbd_source *source);
 
+/* NULL unless the object looks like records. */
+static inline const mbd_records *mbd_records_of(const mbd_object *object) {
+    const mbd_details *details = object->use.details;
+    return details && details->records.bytes ? &details->records : NULL;
+}
+
 /* These take about `most` bytes at most. */
 mbd_words mbd_object_name(const mbd_object *object, size_t most); /* with no address */
 mbd_words mbd_object_title(const mbd_object *object, size_t most);
@@ -45,6 +51,7 @@ mbd_words mbd_site_title(const mbd_site *site, size_t most);
 /* These are in findings.c. */
 
 mbd_words mbd_finding(const mbd_analysis *analysis);
+mbd_words mbd_layout_advice(const mbd_analysis *analysis); /* empty if there is none */
 mbd_words mbd_verdict_reason(const mbd_analysis *analysis);
 const char *mbd_verdict_word(mbd_verdict verdict);
 mbd_words mbd_source_summary(const mbd_analysis *analysis);

@@ -427,3 +427,37 @@ def test_nearby_accesses_show_use_and_cost_nothing(membound):
     trace.sweep(indices, 3000, passes=5, during=(10, 30), flags=made.NEARBY, weight=0)
     seen = look()
     assert (seen["idle"], seen["samples"], seen["cost_share"]) == (False, 1000, approx(0.25))
+
+
+def test_records_and_their_costly_fields_are_found(membound):
+    shapes = [(24, [8]), (64, [20, 24]), (100, [0, 97]), (128, [0]), (200, [0, 72, 144])]
+    shapes += [(1000, [4, 12, 400, 996]), (4088, [16, 4080])]
+    trace = Trace()
+    for size, offsets in shapes:
+        array = trace.region(str(size), 64 * MIB, "symbol")
+        trace.fields(array, 1000, size, offsets)
+        trace.scatter(array, 8)
+    report = json.loads(membound("report", trace.save(), "--json").stdout)
+    found = [it["records"] for it in report["objects"]]
+    assert [(it["bytes"], [field["offset"] for field in it["fields"]]) for it in found] == shapes
+
+
+def test_plain_arrays_are_not_taken_for_records(membound):
+    trace = Trace()
+    for size, offsets, shares in [
+        (32, [16], None),  # vectors
+        (64, [0], None),  # the start of each line
+        (64, [16, 48], [0.02, 0.98]),  # vectors that straddle lines
+        (128, [0, 64], [0.9, 0.1]),  # pairs of lines
+        (4096, [0], None),  # page faults
+        (40, [0, 8, 16, 24, 32], [0.6, 0.1, 0.1, 0.1, 0.1]),  # all of a record
+    ]:
+        trace.fields(trace.region(str(size), 64 * MIB), 1000, size, offsets, shares)
+    trace.scatter(trace.region("even", 64 * MIB), 1000)
+    trace.add(trace.region("variables", 64 * MIB), np.resize([8, 5 * MIB, 9 * MIB], 1000))
+    rows = trace.region("one loop along each row", 64 * MIB)
+    trace.add(rows, trace.rng.integers(0, 10**5, 1000) * 512)
+    trace.scatter(rows, 60)
+    report = json.loads(membound("report", trace.save(), "--json").stdout)
+    assert [it["name"] for it in report["objects"] if it["records"]] == []
+    assert report["layout_advice"] is None

@@ -181,3 +181,8 @@ def test_the_predictions_are_drawn_to_scale(show):
             1
         )
     assert not re.search("NaN|undefined|null", page("byId('what-if-section').textContent"))
+
+
+def test_advice_on_the_layout_is_shown_where_there_is_any(show):
+    assert "records of 128 bytes" in show(made.records())('byId("layout-advice").innerText')
+    assert show(made.layout())('byId("layout-advice").hidden')

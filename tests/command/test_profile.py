@@ -101,7 +101,7 @@ def test_data_and_code_are_named(membound, profile, subject, start, report):
     assert (allocated["start"], allocated["end"]) == worked[1][2:]
     assert remapped["origin"] == "anonymous"
     for data in (static, allocated, remapped):
-        site = next(site for site in data["sites"] if site["function"].startswith("churn"))
+        site = next(site for site in data["sites"] if site["function"] == "hop")  # inlined
         assert "table[state" in Path(site["file"]).read_text().splitlines()[site["line"] - 1]
 
 
@@ -308,4 +308,4 @@ def test_stripped_code_goes_by_its_address_in_the_file(membound, profile, subjec
     lead(membound, start(membound.path, *profile, "./stripped", "kinds"))
     site = next(site for site in report()["sites"] if site["binary"].endswith("stripped"))
     looked_up = ["addr2line", "-f", "-e", subject, site["function"].removeprefix("+")]
-    assert subprocess.check_output(looked_up, text=True).startswith("churn")
+    assert subprocess.check_output(looked_up, text=True).startswith("hop")

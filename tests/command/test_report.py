@@ -33,13 +33,29 @@ def test_the_summary_leads_with_the_finding(membound):
     text = membound("report", made.rich().save()).stdout
     assert max(map(len, text.splitlines())) <= 100
     finding, verdict = map(flowing, text.split("\n\n")[:2])
-    assert finding.startswith("The costliest data is 16.0 MiB of allocation by new_scores (rank.c")
+    assert finding.startswith("The costliest data is 16.0 MiB of the allocation by new_scores (")
     assert "in pull (rank.c:102)" in finding
     assert re.match(r"Tiering would pay: 20\.0 GiB \(88% of the data\) is cold", verdict)
     assert re.search(r"<0.1% +20.0 GiB +\? +unseen +/data/archive.bin", text)
     assert re.search(r"512 MiB .* 80% .*read_graph", text)
     assert "This source cannot show stores." in text
     assert "Arm SPE has not been run on real hardware" in flowing(text)
+
+
+def test_the_summary_says_when_another_layout_may_pay(membound):
+    advice = flowing(membound("report", made.records().save()).stdout.split("\n\n")[1])
+    assert advice.startswith("Another layout may pay: the allocation by main (rank.c:22) at 0x")
+    assert "128 bytes, and 96% of its cost is in the fields at bytes 108, 116 and 124." in advice
+
+
+def test_the_hot_regions_of_an_object_are_one_finding(membound):
+    trace = made.Trace()
+    table = trace.region("table", 256 * made.MIB, "symbol")
+    trace.scatter(table, 2000, (0, 16 * made.MIB))
+    trace.scatter(table, 6000, (16 * made.MIB, 128 * made.MIB))
+    trace.scatter(trace.region("other", 256 * made.MIB), 2000)
+    text = membound("report", trace.save()).stdout
+    assert text.startswith("The costliest data is 128 MiB of table: it takes 80% of")
 
 
 def test_data_in_use_is_not_listed_as_cold(membound):

@@ -17,6 +17,8 @@ function showHeader() {
   const second = report.finding.lastIndexOf(". Of ");
   byId("finding").textContent = second < 0 ? report.finding : report.finding.slice(0, second + 1);
   byId("concentration-finding").textContent = second < 0 ? "" : report.finding.slice(second + 2);
+  byId("layout-advice").textContent = report.layout_advice;
+  byId("layout-advice").hidden = !report.layout_advice;
   byId("verdict").textContent = tiering.reason;
   byId("verdict").classList.toggle("pays", tiering.pays === true);
   byId("verdict").hidden = byId("figures").hidden = isLayout;

@@ -22,11 +22,16 @@ enum { WORDS = 2 << 20, BYTES = 8 * WORDS };
 
 static uint64_t static_table[WORDS];
 
+static inline __attribute__((always_inline)) uint64_t hop(const volatile uint64_t *table,
+                                                          uint64_t state) {
+    return state * 6364136223846793005 + 1 + table[state >> 43];
+}
+
 static __attribute__((noinline)) void churn(const volatile uint64_t *table, int steps) {
     static _Thread_local uint64_t seed;
     uint64_t state = seed;
     for (int i = 0; i < steps; i++)
-        state = state * 6364136223846793005 + 1 + table[state >> 43];
+        state = hop(table, state);
     seed = state;
 }
 
