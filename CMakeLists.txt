@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.21)
 file(STRINGS include/membound/runtime.h version_line REGEX "define MBD_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(membound VERSION ${version} LANGUAGES C
-        DESCRIPTION "Table lookups and low-bit GEMV at the speed limit of memory")
+        DESCRIPTION "Lookups and low-bit GEMV at the speed of memory, data layouts and a memory profiler")
 
 option(MEMBOUND_TESTS "Build the tests and examples" OFF)
 option(MEMBOUND_PYTHON "Build the Python package" OFF)

@@ -4,6 +4,8 @@ if(SKBUILD)
   # Among the wheel's scripts it could not find a bundled jansson after `pip install --user`.
   install(TARGETS membound_cli RUNTIME DESTINATION membound_command COMPONENT wheel)
   install(TARGETS membound_allocations LIBRARY DESTINATION membound_command COMPONENT wheel)
+  # The headers that `membound layout gen` writes include these.
+  install(DIRECTORY include/membound DESTINATION ${SKBUILD_DATA_DIR}/include COMPONENT wheel)
   # packaging/build goes on to copy libraries into the wheel, so their notices must travel too.
   if(MEMBOUND_NOTICES)
     install(DIRECTORY ${MEMBOUND_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT wheel)

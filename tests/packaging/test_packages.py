@@ -86,6 +86,7 @@ def check_pip_install(requirement):
 
 def test_the_wheel():
     check_pip_install(artifact("*-cp311-abi3-manylinux*.whl"))
+    run("cc", "-Ienv/include", "-fsyntax-only", "-xc", "-", input="#include <membound/accessors.h>")
 
 
 def test_the_command_when_the_wheel_is_installed_elsewhere():
