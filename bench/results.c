@@ -99,6 +99,8 @@ static void print_text_result(const result *measured) {
 }
 
 void print_result(bench *run, const result *measured) {
+    run->results++;
+    run->unsteady_results += measured->time.spread > 0.5 || measured->limit.spread > 0.5;
     if (run->request.json)
         print_json_result(run, measured);
     else
@@ -109,4 +111,9 @@ void print_result(bench *run, const result *measured) {
 void print_end(const bench *run) {
     if (run->request.json)
         printf("\n]}\n");
+    else if (run->unsteady_results)
+        printf(
+            "\nIn %d of %d cases the samples spread by over 50%%, so their figures say little. Is "
+            "the machine busy?\n",
+            run->unsteady_results, run->results);
 }

@@ -27,6 +27,7 @@ typedef struct bench {
     int thread_counts[2];
     int thread_count_count;
     bool printed;
+    int results, unsteady_results;
 } bench;
 
 /* Runs the statement that follows once for each number of threads, with the library set to it. */
