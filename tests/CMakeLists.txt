@@ -55,6 +55,11 @@ endfunction()
 if(MEMBOUND_LIBCLANG AND LIBCLANG_INCLUDE_DIR)
   add_nbody_test(blocks "* aosoa=8")
   add_nbody_test(split "pos soa; mass as=f64 byteswap; * aos")
+
+  # The tutorial's test compiles these itself. They are here for the warnings and the linters.
+  set(pagerank ${PROJECT_SOURCE_DIR}/examples/pagerank)
+  add_library(example_pagerank OBJECT ${pagerank}/plain.c ${pagerank}/laid_out.c)
+  membound_layout(example_pagerank NAME web HEADER ${pagerank}/page.h STRUCT page LAYOUT "* aos")
 endif()
 
 # This one starts threads at the worst moments of attaching.
