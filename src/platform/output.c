@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "platform/descriptor.h"
 
-enum { MAX_LINKS = 40, NAME_ATTEMPTS = 1000, PERMISSION_BITS = 0777 };
+enum { MAX_LINKS = 40, NAME_ATTEMPTS = 1000, PERMISSION_BITS = 0777, LONGEST_START = 256 };
 
 static mbd_status cannot_write(const mbd_output *output, int cause, mbd_error *error) {
     return MBD_FAIL_IO(error, cause, "cannot write %s", output->path);
@@ -57,6 +57,11 @@ static int find_target(mbd_output *output) {
     return ELOOP;
 }
 
+static int link_as(const mbd_output *output, const char *name) {
+    return linkat(AT_FDCWD, mbd_path_of(output->descriptor).text, output->folder, name,
+                  AT_SYMLINK_FOLLOW);
+}
+
 /* Gives the nameless file a temporary name, or creates one if none is open. Returns an errno. */
 static int take_temporary_name(mbd_output *output, mode_t mode) {
     static atomic_uint serial;
@@ -66,8 +71,7 @@ static int take_temporary_name(mbd_output *output, mode_t mode) {
         (void)snprintf(name, sizeof output->temporary, ".membound-%d-%u.tmp", getpid(), serial++);
         int result;
         if (output->descriptor >= 0)
-            result = linkat(AT_FDCWD, mbd_path_of(output->descriptor).text, output->folder, name,
-                            AT_SYMLINK_FOLLOW);
+            result = link_as(output, name);
         else
             result = output->descriptor =
                 openat(output->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -140,13 +144,18 @@ mbd_status mbd_output_open_private(const char *path, mbd_output *output, mbd_err
     return open_output(path, true, output, error);
 }
 
+/* Passing this limit would not just fail: SIGXFSZ would end the process. */
+static bool passes_size_limit(const mbd_output *output, int64_t size) {
+    struct rlimit limit;
+    return output->folder >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+           (rlim_t)size > limit.rlim_cur;
+}
+
 mbd_status mbd_output_reserve(mbd_output *output, int64_t size, mbd_error *error) {
     if (output->folder < 0)
         return MBD_OK;
     int failure = 0;
-    /* Passing this limit would not just fail: SIGXFSZ would end the process. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)size > limit.rlim_cur)
+    if (passes_size_limit(output, size))
         failure = EFBIG;
     else if (fallocate(output->descriptor, 0, 0, size) != 0 &&
              (errno == ENOSPC || errno == EDQUOT || ftruncate(output->descriptor, size) != 0))
@@ -159,6 +168,8 @@ mbd_status mbd_output_reserve(mbd_output *output, int64_t size, mbd_error *error
 
 mbd_status mbd_output_write(mbd_output *output, int64_t offset, const void *data, size_t size,
                             mbd_error *error) {
+    if (passes_size_limit(output, offset + (int64_t)size))
+        return cannot_write(output, EFBIG, error);
     for (size_t done = 0; done < size;) {
         const ssize_t written = pwrite(output->descriptor, (const char *)data + done, size - done,
                                        offset + (int64_t)done);
@@ -176,14 +187,19 @@ mbd_status mbd_output_commit(mbd_output *output, mbd_error *error) {
     /* Otherwise a power cut could leave neither the old contents nor the new. */
     if (output->replaces && fdatasync(output->descriptor) != 0 && errno != EINVAL)
         return cannot_write(output, errno, error);
-    const int failure = output->temporary[0] ? 0 : take_temporary_name(output, 0);
+    /* Network file systems report failed writes on any close. The descriptor itself is needed to
+     * name the file. */
+    const int copy = fcntl(output->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0 || close(copy) != 0)
+        return cannot_write(output, errno, error);
+    /* A link cannot replace a file, but where it will do, no other name ever shows. */
+    const bool nameless = !output->temporary[0];
+    if (nameless && !output->replaces && link_as(output, output->target) == 0)
+        return MBD_OK;
+    const int failure = nameless ? take_temporary_name(output, 0) : 0;
     if (failure)
         return cannot_write(output, failure, error);
-    /* Network file systems report failed writes on closing. */
-    const int closed = close(output->descriptor);
-    output->descriptor = -1;
-    if (closed != 0 ||
-        renameat(output->folder, output->temporary, output->folder, output->target) != 0)
+    if (renameat(output->folder, output->temporary, output->folder, output->target) != 0)
         return cannot_write(output, errno, error);
     output->temporary[0] = '\0';
     return MBD_OK;
@@ -196,4 +212,20 @@ void mbd_output_close(mbd_output *output) {
         unlinkat(output->folder, output->temporary, 0);
     if (output->folder >= 0)
         close(output->folder);
+}
+
+mbd_status mbd_file_starts_with(const char *path, const void *bytes, size_t count, bool *answer,
+                                mbd_error *error) {
+    *answer = false;
+    struct stat status;
+    if (count > LONGEST_START || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return MBD_OK;
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return MBD_FAIL_IO(error, errno, "cannot open %s", path);
+    char start[LONGEST_START];
+    *answer = fread(start, 1, count, file) == count && memcmp(start, bytes, count) == 0;
+    const int cause = ferror(file) ? errno : 0;
+    (void)fclose(file);
+    return cause ? MBD_FAIL_IO(error, cause, "cannot read %s", path) : MBD_OK;
 }

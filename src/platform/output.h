@@ -2,7 +2,7 @@
 #ifndef MBD_PLATFORM_OUTPUT_H
 #define MBD_PLATFORM_OUTPUT_H
 
-#include <membound/status.h>
+#include <membound/text.h>
 
 #include <limits.h>
 
@@ -35,7 +35,16 @@ mbd_status mbd_output_write(mbd_output *output, int64_t offset, const void *data
 /* Puts the file in its place. */
 mbd_status mbd_output_commit(mbd_output *output, mbd_error *error);
 
+/* Prints all of the file, and commits it. */
+mbd_status mbd_output_print(mbd_output *output, mbd_printer *print, void *context,
+                            mbd_error *error);
+
 /* Discards the file, unless it was committed. */
 void mbd_output_close(mbd_output *output);
+
+/* For telling what a file is: whether `path` is a regular file that starts with these bytes, of
+ * which there are at most 256. One that is there but cannot be read is a failure. */
+mbd_status mbd_file_starts_with(const char *path, const void *bytes, size_t count, bool *answer,
+                                mbd_error *error);
 
 #endif
