@@ -81,6 +81,7 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(cuda)
 endif()
 add_subdirectory(mpi)
+add_subdirectory(faults)
 
 if(MEMBOUND_RACE_TESTS)
   set(race_helpers ${helpers})

@@ -1,0 +1,1 @@
+"""Spoils each call that membound makes, in turn. docs/faults.md explains it."""

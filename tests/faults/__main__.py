@@ -1,0 +1,138 @@
+"""Spoils calls in turn, prints the counts, and fails if any run was wrong."""
+
+import argparse
+import fnmatch
+import os
+import queue
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .cases import CASES
+from .runs import ROOT, Bench, function_at
+from .verdicts import aged, judge
+
+TRANSFERS = ("read", "pread", "write", "pwrite")
+ACTIONS = ("fail", "exhaust", "shorten", "interrupt", "kill", "empty", "trim")
+
+
+def actions_for(case, call, clean):
+    yield "fail"
+    if call.name != "close":
+        yield "exhaust"
+    if call.name in TRANSFERS:
+        yield "shorten"
+    if call.name in (*TRANSFERS, "io_uring_submit_and_wait", "fallocate"):
+        yield "interrupt"
+    if call.needs == "output" and clean.files:
+        yield "kill"
+    if case.maps:
+        yield from ("empty", "trim")
+
+
+def place_of(case, call, action, quick):
+    """Faults in one place test the same code."""
+    if action in ("empty", "trim"):
+        return case.name, call.stack[-4:] if quick else call.stack[-6:]
+    if quick:
+        return call.name, call.stack[:2]
+    return call.name, call.stack, call.route if action == "fail" else ""
+
+
+def faults_of(case, clean, options, tried):
+    """`tried` counts the faults so far by their place in the code."""
+    numbers = Counter()
+    for call in clean.calls:
+        numbers[call.name] += 1
+        for action in actions_for(case, call, clean):
+            place = place_of(case, call, action, options.quick)
+            tried[action, place] += 1
+            if action in options.actions and tried[action, place] <= options.repeats:
+                yield f"{action} {call.name} {numbers[call.name]}"
+
+
+class Sweep:
+    def __init__(self, options, scratch):
+        self.options, self.benches = options, queue.LifoQueue()
+        self.counts, self.tried, self.findings = Counter(), Counter(), defaultdict(list)
+        inputs = scratch / "inputs"
+        inputs.mkdir()
+        make = [sys.executable, "-m", "tests.faults.inputs", options.build / "membound"]
+        subprocess.run(make, cwd=inputs, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
+        for number in range(options.jobs):
+            self.benches.put(Bench(options.build, inputs, scratch / str(number)))
+
+    def close(self):
+        while not self.benches.empty():
+            self.benches.get().close()
+
+    def run(self, case, fault, old_files):
+        bench = self.benches.get()
+        try:
+            return bench.run(case, fault, old_files)
+        finally:
+            self.benches.put(bench)
+
+    def note(self, problem, case, fault, run):
+        stack = run.calls[0].stack[:4] if run.calls else ()
+        message = re.sub("[0-9]+|'.*'|[^ ]*[./][^ ]+", "", run.stderr.partition("\n")[0])
+        self.findings[problem, message or stack[:1]].append((case.name, fault, stack, run.stderr))
+
+    def sweep(self, case, pool):
+        old_files = aged(self.run(case, "none", {}).files)
+        clean = self.run(case, "survey", old_files)
+        if clean.status:
+            return self.note("it fails with no fault", case, "none", clean)
+        chosen = self.options.fault
+        faults = [chosen] if chosen else list(faults_of(case, clean, self.options, self.tried))
+        runs = pool.map(lambda fault: self.run(case, fault, old_files), faults)
+        for fault, run in zip(faults, runs, strict=True):
+            if not run.calls:
+                continue  # with threads or sampling, that call may not come again
+            action = fault.split()[0]
+            self.counts[action] += 1
+            for problem in judge(case, action, run, clean, old_files):
+                self.note(problem, case, fault, run)
+        if self.options.verbose:
+            left = [" from ".join([what, *map(function_at, site)]) for what, *site in clean.left]
+            print(f"{case.name}: {len(clean.calls)} calls, {len(faults)} faults; keeps", *set(left))
+
+    def report(self):
+        for (problem, _), found in self.findings.items():
+            name, fault, stack, stderr = found[0]
+            print(f"\n{problem}, in {len(found)} runs such as: {name} --fault '{fault}'")
+            print("    at", " < ".join(map(function_at, stack)))
+            for line in stderr.splitlines()[: 40 if self.options.fault else 2]:
+                print("   ", line)
+        counts = ", ".join(f"{self.counts[action]} {action}" for action in ACTIONS)
+        print(f"{self.counts.total()} faults ({counts}): {len(self.findings)} findings")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["*"], help="patterns, such as 'gather/*'")
+    parser.add_argument("--build", type=lambda path: Path(path).resolve(), default=ROOT / "build")
+    parser.add_argument("--quick", action="store_true", help="the subset that `make test` runs")
+    parser.add_argument("--repeats", type=int, help="the most faults for one stack of callers")
+    parser.add_argument("--actions", type=lambda text: text.split(","), default=ACTIONS)
+    parser.add_argument("--fault", help="only this one, such as 'fail malloc 12'")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--verbose", action="store_true")
+    options = parser.parse_args()
+    options.repeats = options.repeats or (1 if options.quick else sys.maxsize)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
+        sweep = Sweep(options, Path(scratch))
+        for case in CASES:
+            wanted = any(fnmatch.fnmatch(case.name, pattern) for pattern in options.cases)
+            if wanted and not (options.quick and case.slow):
+                sweep.sweep(case, pool)
+        sweep.close()
+    sweep.report()
+    return bool(sweep.findings) or not sweep.counts
+
+
+sys.exit(main())

@@ -1,0 +1,130 @@
+"""Running one case under one fault."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE = 120
+SANITIZER_OPTIONS = "exitcode=99:verify_asan_link_order=0:detect_leaks=0:handle_sigbus=0"
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    needs: str
+    stack: tuple  # our frames from the innermost, each as FILE+OFFSET
+    route: str  # a digest of the way from those to the call, through other libraries
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: bytes
+    stderr: str
+    files: dict
+    calls: list  # all of them in a survey, and otherwise the one that was spoilt
+    left: list  # of ("memory", FILE+OFFSET) and the like
+
+
+@cache
+def function_at(frame):
+    path, offset = frame.rsplit("+", 1)
+    found = subprocess.run(["addr2line", "-fpse", path, offset], capture_output=True, text=True)
+    return re.sub(r" at (\?\?|\S*):[?0]$", "", found.stdout.strip()) or frame
+
+
+class Bench:
+    """A copy of the inputs, with a folder to run in. For one thread."""
+
+    def __init__(self, build, inputs, home):
+        self.build, self.inputs, self.home = build, inputs, home
+        shutil.copytree(inputs, home)
+        self.folder, self.log = home / "work", home / "log"
+        self.folder.mkdir()
+        self.server = None
+        self.env = os.environ | {
+            "LD_PRELOAD": str(build / "tests/faults/libinject.so"),
+            "MALLOC_PERTURB_": "165",  # so that a use after free shows without a sanitizer
+            "OMP_NUM_THREADS": "1",
+            "ASAN_OPTIONS": SANITIZER_OPTIONS,
+            "UBSAN_OPTIONS": "exitcode=99",
+        }
+
+    def close(self):
+        if self.server:
+            self.server.communicate()
+
+    def command(self, case):
+        if case.line:
+            return [self.build / "membound", *shlex.split(case.line)]
+        return [self.build / "tests/faults/scenarios", case.name.removeprefix("c/")]
+
+    def run(self, case, fault, old_files):
+        """Runs the case where `old_files` are, with a fault such as "fail malloc 3"."""
+        for path in self.folder.iterdir():
+            path.unlink()
+        for name, contents in old_files.items():
+            (self.folder / name).write_bytes(contents)
+        self.log.write_text("")
+        start = self.in_python if case.name.startswith("python/") else self.in_program
+        status, stdout, stderr = start(case, fault, str(self.home / case.maps))
+        if fault.startswith(("empty", "trim")):
+            shutil.copyfile(self.inputs / case.maps, self.home / case.maps)
+        files = {path.name: path.read_bytes() for path in self.folder.iterdir()}
+        return Run(status, stdout, stderr.decode(errors="replace"), files, *self.read_log(case))
+
+    def in_program(self, case, fault, victim):
+        plan = {"FAULT": fault, "FAULT_LOG": str(self.log), "FAULT_VICTIM": victim}
+        try:
+            done = subprocess.run(
+                self.command(case),
+                cwd=self.folder,
+                env=self.env | case.env | plan,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=PATIENCE,
+            )
+        except subprocess.TimeoutExpired:
+            return -14, b"", b"it hung"
+        return done.returncode, done.stdout, done.stderr
+
+    def start_server(self):
+        env = self.env | {"PYTHONPATH": str(self.build / "python"), "PYTHONMALLOC": "malloc"}
+        env |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+        if "MEMBOUND_SANITIZE:BOOL=ON" in (self.build / "CMakeCache.txt").read_text():
+            runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
+            env["LD_PRELOAD"] += f" {runtime.strip()} libstdc++.so.6"
+        program = [sys.executable, "-m", "tests.faults.python_scenarios"]
+        pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+        return subprocess.Popen(program, cwd=ROOT, env=env, text=True, **pipes)
+
+    def in_python(self, case, fault, victim):
+        self.server = self.server or self.start_server()
+        streams = [self.home / "stdout", self.home / "stderr"]
+        request = {"scenario": case.name.removeprefix("python/"), "streams": streams}
+        request |= {"fault": fault, "log": self.log, "victim": victim, "patience": PATIENCE}
+        request |= {"folder": self.folder, "inputs": self.home}
+        print(json.dumps(request, default=str), file=self.server.stdin, flush=True)
+        return int(self.server.stdout.readline()), *(path.read_bytes() for path in streams)
+
+    def read_log(self, case):
+        def located(frame):
+            return f"{self.command(case)[0]}{frame}" if frame.startswith("+") else frame
+
+        calls, left = [], []
+        for line in self.log.read_text().splitlines():
+            kind, *words = line.split(" ", 3 if line.startswith("call") else 2)
+            if kind == "call":
+                *frames, route = words[2].split("\t")
+                calls.append(Call(words[0], words[1], tuple(map(located, frames)), route))
+            elif kind == "left":
+                left.append((words[0], *(located(site.strip()) for site in words[1:])))
+        return calls, left
