@@ -24,7 +24,7 @@ set_source_files_properties(device/modules.c PROPERTIES COMPILE_DEFINITIONS
 
 # Only these name libclang's folder, so that ccache can share the rest between checkouts.
 if(MEMBOUND_LIBCLANG AND LIBCLANG_INCLUDE_DIR)
-  set_source_files_properties(layout/declaration.c layout/libclang.c PROPERTIES
+  set_source_files_properties(layout/declaration.c layout/libclang.c layout/members.c PROPERTIES
                               COMPILE_OPTIONS -idirafter${LIBCLANG_INCLUDE_DIR})
 endif()
 

@@ -112,7 +112,10 @@ static void draw_field(FILE *out, const layout_job *task, int index, double top)
     }
 }
 
-static void draw_blob(FILE *out, const layout_job *task, int blob, double top) {
+/* Takes the blob's first segment, and returns the next one's. */
+static const mbd_segment *draw_blob(FILE *out, const layout_job *task, const mbd_segment *segment,
+                                    double top) {
+    const int blob = segment->blob;
     const mbd_plan *plan = task->plan;
     const int64_t bytes = task->blob_bytes[blob];
     for (int64_t start = 0; start < bytes; start += ROW_BYTES) {
@@ -127,9 +130,8 @@ static void draw_blob(FILE *out, const layout_job *task, int blob, double top) {
     int64_t used_bits = 0;
     int fields = 0;
     const char *last = "";
-    for (const mbd_segment *segment = plan->segments;
-         segment < plan->segments + plan->segment_count; segment++)
-        for (int i = 0; segment->blob == blob && i < segment->member_count; i++) {
+    for (; segment < plan->segments + plan->segment_count && segment->blob == blob; segment++)
+        for (int i = 0; i < segment->member_count; i++) {
             const mbd_field *field = &plan->fields[segment->members[i]];
             draw_field(out, task, segment->members[i], top);
             used_bits += copies_of(task, field) * field->bits;
@@ -142,6 +144,7 @@ static void draw_blob(FILE *out, const layout_job *task, int blob, double top) {
     if (used_bits < 8 * bytes)
         phrase_add(&heading, ", %.3g%% unused", 100 - 12.5 * (double)used_bits / (double)bytes);
     svg_text(out, LEFT, top - 7, "class=\"heading\"", heading.text);
+    return segment;
 }
 
 /* Returns the height of the legend, and with a NULL stream only measures it. */
@@ -206,8 +209,9 @@ static bool draw(FILE *out, const void *subject) {
         WIDTH, height, WIDTH, height);
     draw_title(out, task);
     draw_legend(out, task->plan, legend_top);
+    const mbd_segment *segment = task->plan->segments;
     for (int blob = 0; blob < task->plan->blob_count; blob++) {
-        draw_blob(out, task, blob, y + BLOB_HEADING);
+        segment = draw_blob(out, task, segment, y + BLOB_HEADING);
         y += BLOB_HEADING + (double)rows_of(task->blob_bytes[blob]) * ROW_HEIGHT;
     }
     fputs("</svg>\n", out);

@@ -76,6 +76,7 @@ bool layout_run(job *work, bool (*run)(layout_job *)) {
     layout_job task = {.work = work, .options = MBD_GENERATE_OPTIONS_INIT};
     const bool done = read_options(&task) && read_struct(&task) && run(&task);
     free(task.blob_bytes);
+    free(task.segment_starts);
     mbd_layout_close(task.layout);
     mbd_declaration_free(task.declaration);
     return done;
@@ -102,12 +103,13 @@ bool layout_measure(layout_job *task, int64_t records) {
             return FAIL_USAGE(work->command->name, "%s needs a number for each of --extents",
                               work->command->name);
     task->blob_bytes = resize(NULL, task->plan->blob_count + 1, sizeof *task->blob_bytes);
-    if (!task->blob_bytes ||
+    task->segment_starts = resize(NULL, task->plan->segment_count + 1, sizeof(int64_t));
+    if (!task->blob_bytes || !task->segment_starts ||
         !succeeded(mbd_extents_slots(extents, MBD_SCALAR_I64, &task->slots, &work->error),
                    &work->error) ||
-        !succeeded(
-            mbd_layout_measure(task->layout, task->slots, task->blob_bytes, NULL, &work->error),
-            &work->error))
+        !succeeded(mbd_layout_measure(task->layout, task->slots, task->blob_bytes,
+                                      task->segment_starts, &work->error),
+                   &work->error))
         return false;
     task->records = task->slots != 0;
     for (int axis = 0; axis < extents->rank; axis++)
@@ -120,21 +122,27 @@ bool layout_measure(layout_job *task, int64_t records) {
 
 int64_t layout_bit_of(const layout_job *task, int field, int64_t record) {
     const mbd_extents *extents = &task->options.extents;
-    int64_t index[MBD_MAX_RANK] = {0}, bit = -1;
+    int64_t index[MBD_MAX_RANK] = {0};
     for (int axis = extents->rank - 1; axis >= 0; axis--) {
         index[axis] = record % extents->extent[axis];
         record /= extents->extent[axis];
     }
-    /* It cannot fail for a layout that has been measured. */
-    (void)mbd_layout_locate(task->layout, task->slots, field, mbd_extents_slot(extents, index), 1,
-                            &bit, NULL);
-    return bit;
+    return 8 * task->segment_starts[task->plan->fields[field].segment] +
+           mbd_layout_bit_in_segment(task->layout, field, mbd_extents_slot(extents, index));
+}
+
+phrase layout_name(const char *name) {
+    phrase shown;
+    mbd_printable(shown.text, sizeof shown.text, name, strlen(name));
+    return shown;
 }
 
 phrase layout_encoding(const mbd_plan *plan, const mbd_field *field) {
     phrase words = {0};
     if (field->segment < 0)
         phrase_add(&words, "nothing");
+    else if (field->is_opaque)
+        phrase_add(&words, "opaque");
     else if (field->is_plain)
         phrase_add(&words, "%s", mbd_scalar_describe(field->stored)->name);
     else if (field->exponent_bits)

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_OFFSETS = 1 << 24 };
+enum { MOST_OFFSETS = 1 << 24, LEAST_FOLDED = 5 /* lines that are shown as one */ };
 
 static bool in_stream(const mbd_plan *plan, const mbd_field *field) {
     return field->segment >= 0 && plan->segments[field->segment].word_bytes;
@@ -38,9 +38,10 @@ static json_t *json_of_field(const layout_job *task, int index) {
     const mbd_field *field = &task->plan->fields[index];
     const bool with_offsets = task->work->given[OPTION_EACH_OFFSET].text != NULL;
     // clang-format off
-    json_t *described = json_pack("{s:o, s:s, s:s, s:s, s:i, s:o}",
+    json_t *described = json_pack("{s:o, s:s, s:I, s:s, s:s, s:i, s:o}",
         "name", json_of_name(field->path),
         "type", mbd_scalar_describe(field->type)->name,
+        "struct_offset", (json_int_t)field->struct_offset,
         "arrangement", arrangement_of(task->plan, field).text,
         "stored", layout_encoding(task->plan, field).text,
         "bits", field->segment < 0 ? 0 : field->bits,
@@ -84,37 +85,105 @@ static void print_offsets(const layout_job *task, int field, int64_t shown) {
     fputs(shown < task->records ? " ..." : "", stdout);
 }
 
+/* "3" or "3..7". */
+static phrase range_text(int64_t first, int64_t last) {
+    phrase range = {0};
+    phrase_add(&range, "%" PRId64, first);
+    if (last != first)
+        phrase_add(&range, "..%" PRId64, last);
+    return range;
+}
+
+static void print_blobs(const layout_job *task) {
+    const int count = task->plan->blob_count;
+    printf("\n%-12s  bytes\n", "blob");
+    for (int first = 0, end = 0; first < count; first = end) {
+        for (end = first; end < count && task->blob_bytes[end] == task->blob_bytes[first];)
+            end++;
+        end = end - first < LEAST_FOLDED ? first + 1 : end;
+        printf("%-12s  %" PRId64 "%s\n", range_text(first, end - 1).text, task->blob_bytes[first],
+               end - first > 1 ? " each" : "");
+    }
+}
+
+/* One field, or elements of an array that fall under one rule. */
+typedef struct row {
+    int first, end;
+    phrase name, in_struct, stored, blobs;
+} row;
+
+static row row_from(const layout_job *task, int first) {
+    const mbd_plan *plan = task->plan;
+    const mbd_field *field = &plan->fields[first];
+    const char *subscript = strrchr(field->path, '[');
+    const bool folds =
+        subscript && !strchr(subscript, '.') && !task->work->given[OPTION_EACH_OFFSET].text;
+    const int stem = folds ? (int)(subscript + 1 - field->path) : 0;
+    int end = first + 1;
+    while (folds && end < plan->field_count && plan->fields[end].rule == field->rule &&
+           strncmp(plan->fields[end].path, field->path, (size_t)stem) == 0)
+        end++;
+    end = end - first < LEAST_FOLDED ? first + 1 : end;
+    const mbd_field *last = &plan->fields[end - 1];
+    phrase name = {0};
+    if (last == field)
+        phrase_add(&name, "%s", field->path);
+    else
+        phrase_add(&name, "%.*s..%s", (int)strlen(field->path) - 1, field->path, last->path + stem);
+    return (row){first,
+                 end,
+                 layout_name(name.text),
+                 range_text(field->struct_offset,
+                            last->struct_offset + mbd_scalar_describe(last->type)->bytes - 1),
+                 layout_encoding(plan, field),
+                 range_text(field->blob, last->blob)};
+}
+
+static void widen(int *width, const phrase *text) {
+    const int length = (int)strlen(text->text);
+    *width = length > *width ? length : *width;
+}
+
+static void print_fields(const layout_job *task) {
+    const mbd_plan *plan = task->plan;
+    const row heading = {0, 0, {"field"}, {"in struct"}, {"stored"}, {"blob"}};
+    int names = 0, places = 0, encodings = 0, blobs = 0;
+    for (row line = heading;; line = row_from(task, line.end)) {
+        widen(&names, &line.name);
+        widen(&places, &line.in_struct);
+        widen(&encodings, &line.stored);
+        widen(&blobs, &line.blobs);
+        if (line.end == plan->field_count)
+            break;
+    }
+    const bool all = task->work->given[OPTION_EACH_OFFSET].text || task->records < 4;
+    printf("\n%-*s  type  %-*s  %-*s  %-9s  %-*s  offsets\n", names, heading.name.text, places,
+           heading.in_struct.text, encodings, heading.stored.text, "in", blobs, heading.blobs.text);
+    for (row line = heading; line.end < plan->field_count;) {
+        line = row_from(task, line.end);
+        const mbd_field *field = &plan->fields[line.first];
+        printf("%-*s  %-4s  %-*s  %-*s  ", names, line.name.text,
+               mbd_scalar_describe(field->type)->name, places, line.in_struct.text, encodings,
+               line.stored.text);
+        if (field->segment >= 0) {
+            printf("%-9s  %-*s ", arrangement_of(plan, field).text, blobs, line.blobs.text);
+            print_offsets(task, line.first, all ? task->records : 4);
+        }
+        puts(field->segment >= 0 ? "" : "null");
+    }
+}
+
 static void print_plan(const layout_job *task) {
     const mbd_plan *plan = task->plan;
     printf("%" PRId64 " record%s of %s in %d blob%s, %s", task->records, plural(task->records),
-           task->declaration->type, plan->blob_count, plural(plan->blob_count),
+           layout_name(task->declaration->type).text, plan->blob_count, plural(plan->blob_count),
            size_text(task->bytes).text);
     if (task->records)
         printf(": %.4g B each, where the struct has %" PRId64,
                (double)task->bytes / (double)task->records, plan->struct_bytes);
-    fputs("\n\nblob  bytes\n", stdout);
-    for (int blob = 0; blob < plan->blob_count; blob++)
-        printf("%4d  %" PRId64 "\n", blob, task->blob_bytes[blob]);
-
-    int names = (int)strlen("field"), encodings = (int)strlen("stored");
-    for (const mbd_field *field = plan->fields; field < plan->fields + plan->field_count; field++) {
-        const int name = (int)strlen(field->path);
-        const int encoding = (int)strlen(layout_encoding(plan, field).text);
-        names = name > names ? name : names;
-        encodings = encoding > encodings ? encoding : encodings;
-    }
-    const bool all = task->work->given[OPTION_EACH_OFFSET].text || task->records < 4;
-    printf("\n%-*s  type  %-*s  %-9s  blob  offsets\n", names, "field", encodings, "stored", "in");
-    for (int i = 0; i < plan->field_count; i++) {
-        const mbd_field *field = &plan->fields[i];
-        printf("%-*s  %-4s  %-*s  ", names, field->path, mbd_scalar_describe(field->type)->name,
-               encodings, layout_encoding(plan, field).text);
-        if (field->segment >= 0) {
-            printf("%-9s  %4d ", arrangement_of(plan, field).text, field->blob);
-            print_offsets(task, i, all ? task->records : 4);
-        }
-        puts(field->segment >= 0 ? "" : "null");
-    }
+    putchar('\n');
+    print_blobs(task);
+    print_fields(task);
 }
 
 static bool show_plan(layout_job *task) {

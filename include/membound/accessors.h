@@ -62,11 +62,36 @@
 #define MBD_ASSERT(condition, message) _Static_assert(condition, message)
 #endif
 
-#define MBD_CHECK_MEMBER(record, member, offset, bytes, is_float, message)                         \
-    MBD_ASSERT(offsetof(record, member) == (offset) && sizeof(((record *)0)->member) == (bytes) && \
-                   (__builtin_classify_type((__typeof__(+((record *)0)->member))0) ==              \
-                    __builtin_classify_type(0.0)) == (is_float),                                   \
+#define MBD_CHECK_PLACE(record, member, offset, bytes, message)                                  \
+    MBD_ASSERT(offsetof(record, member) == (offset) && sizeof(((record *)0)->member) == (bytes), \
                message)
+#define MBD_CHECK_MEMBER(record, member, offset, bytes, is_float, message)        \
+    MBD_CHECK_PLACE(record, member, offset, bytes, message);                      \
+    MBD_ASSERT((__builtin_classify_type((__typeof__(+((record *)0)->member))0) == \
+                __builtin_classify_type(0.0)) == (is_float),                      \
+               message)
+
+/* The type of a member, without its const or volatile. */
+#ifdef __cplusplus
+extern "C++" template <class T> T mbd_unqualified(const volatile T *);
+#define MBD_TYPE_OF(member) decltype(mbd_unqualified((__typeof__(member) *)0))
+#else
+#define MBD_TYPE_OF(member) __typeof__(((void)0, member))
+#endif
+
+/* A value that cannot be assigned member by member is put together from its bytes. */
+#define MBD_IMAGE(type)                    \
+    union {                                \
+        unsigned char bytes[sizeof(type)]; \
+        type value;                        \
+    } image = {{0}}
+#define MBD_FILL_IMAGE(offset, type, expression)            \
+    do {                                                    \
+        const type part = expression;                       \
+        memcpy(image.bytes + (offset), &part, sizeof part); \
+    } while (0)
+#define MBD_WORD_AT(type, record, offset) \
+    (type) mbd_get_bytes((const unsigned char *)(record) + (offset), sizeof(type), 1, false)
 
 #define MBD_NO_HINT()
 #if defined __CUDACC__ && !defined __clang__

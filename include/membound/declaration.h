@@ -7,6 +7,7 @@
 
 MBD_BEGIN_DECLS
 
+#define MBD_MAX_MEMBERS 8192    /* of one struct or union; an array is one */
 #define MBD_MAX_MEMBER_DEPTH 32 /* structs within structs */
 #define MBD_MAX_MEMBER_RANK 8   /* subscripts on the way to one value */
 
@@ -16,6 +17,9 @@ typedef enum mbd_member_kind {
     MBD_MEMBER_SIGNED,
     MBD_MEMBER_UNSIGNED,
     MBD_MEMBER_FLOAT,
+    /* Only bits to a layout: a pointer, a union, a number of another type, or the bytes that some
+     * members share. It is described as the unsigned words that hold it. */
+    MBD_MEMBER_OPAQUE,
 } mbd_member_kind;
 
 /* One member, or an array of them. The members of an anonymous struct are its parent's. */
@@ -25,12 +29,18 @@ typedef struct mbd_member {
     mbd_member_kind kind;
     const char *scalar_type; /* such as "unsigned short"; NULL for a struct */
     bool is_enum;            /* of which scalar_type is the integer type */
-    int64_t offset;          /* in its parent */
-    int64_t bytes;           /* of one element */
+    bool is_const;
+    int64_t offset; /* in its parent */
+    int64_t bytes;  /* of one element */
     int rank;
     int64_t extents[MBD_MAX_MEMBER_RANK];
+    int64_t words; /* of an opaque value. If it has several, they are the last extent. */
+    /* A struct's members. An opaque member that has some is adjacent bit-fields or an anonymous
+     * union, and is named FIRST_etc. Those of them that are structs or unions are opaque too, and
+     * none is cut into words. */
     struct mbd_member *members;
     size_t member_count;
+    int first_bit, bits; /* of a bit-field, which begins in the byte at its offset */
 } mbd_member;
 
 typedef struct mbd_declaration {
@@ -38,8 +48,8 @@ typedef struct mbd_declaration {
     const char *type; /* as C spells it: "struct body" or "body_t" */
     char **files;     /* the header, then everything that it includes */
     size_t file_count;
-    char **type_names; /* the tags and typedefs that those files declare */
-    size_t type_name_count;
+    char **names; /* the tags, typedefs, functions and variables that those files declare */
+    size_t name_count;
 } mbd_declaration;
 
 /* Reads the struct `name`, which is a tag, "struct TAG" or a typedef, with libclang. `flags` are a

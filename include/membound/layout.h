@@ -155,6 +155,7 @@ typedef struct mbd_field {
     bool is_aligned; /* in a blob aligned to 8, its bytes are adjacent and aligned for `stored` */
     bool byteswap;   /* the code's bytes lie in reverse order */
     bool counted;    /* count */
+    bool is_opaque;  /* as in mbd_layout_options */
     mbd_overflow overflow;
     mbd_rounding rounding;
 } mbd_field;
@@ -215,6 +216,9 @@ typedef struct mbd_layout_options {
     /* Accept any C identifier after map= and codec=. Such a layout can be planned but not viewed.
      */
     bool allow_unbound;
+    /* NULL, or for each leaf whether it is only bits, as a pointer or a word of a union is. The
+     * words that could change a value pass over such a field. */
+    const bool *opaque;
 } mbd_layout_options;
 
 #define MBD_LAYOUT_OPTIONS_INIT \
@@ -252,6 +256,10 @@ MBD_API mbd_status mbd_layout_measure(const mbd_layout *layout, int64_t slots, i
 MBD_API mbd_status mbd_layout_locate(const mbd_layout *layout, int64_t slots, int field,
                                      int64_t first, int64_t count, int64_t *bit_offsets,
                                      mbd_error *error);
+
+/* The same for one slot, from the start of the field's segment, for a caller that has measured the
+ * layout already. It checks nothing, and gives -1 under null and map. */
+MBD_API int64_t mbd_layout_bit_in_segment(const mbd_layout *layout, int field, int64_t slot);
 
 MBD_END_DECLS
 #endif

@@ -121,9 +121,11 @@ static PyObject *create_layout(PyObject *self, PyObject *arguments) {
     if (!leaves || !maps || !codecs)
         return PyErr_NoMemory();
     const mbd_record record = {leaves, (int)PyList_Size(lists[0]), bytes};
-    const mbd_layout_options options = {
-        sizeof options, maps, (int)PyList_Size(lists[1]), codecs, (int)PyList_Size(lists[2]),
-        false};
+    const mbd_layout_options options = {.size = sizeof options,
+                                        .maps = maps,
+                                        .map_count = (int)PyList_Size(lists[1]),
+                                        .codecs = codecs,
+                                        .codec_count = (int)PyList_Size(lists[2])};
     bool read = read_leaves(lists[0], leaves);
     for (int i = 0; read && i < options.map_count; i++) {
         maps[i] = (mbd_user_map){.bytes = map_bytes, .offset = map_offset};

@@ -1,8 +1,24 @@
 /* Which rule each field falls under, and how that rule turns its values into bits. */
 #include "layout/plan.h"
 
+#include <stdlib.h>
+
 static bool is_float(mbd_scalar type) {
     return mbd_scalar_describe(type)->exponent_bits != 0;
+}
+
+/* The place among the sorted paths of the first that begins with `start`, or else of the first
+ * after those. */
+static int search_paths(const mbd_layout *layout, mbd_token start, bool after) {
+    int low = 0;
+    for (int high = layout->plan.field_count; low < high;) {
+        const int middle = low + (high - low) / 2;
+        if (strncmp(layout->by_path[middle]->path, start.start, (size_t)start.length) < after)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 static mbd_status claim_fields(mbd_layout *layout, const mbd_rule *rule, int index,
@@ -11,13 +27,20 @@ static mbd_status claim_fields(mbd_layout *layout, const mbd_rule *rule, int ind
     for (mbd_token selector; mbd_next_selector(&list, &selector);) {
         bool matched = false;
         bool claimed = false;
-        for (int i = 0; i < layout->plan.field_count; i++) {
-            mbd_field *field = &layout->fields[i];
+        const char *star = memchr(selector.start, '*', (size_t)selector.length);
+        const mbd_token literal = {selector.start,
+                                   star ? (int)(star - selector.start) : selector.length};
+        const int end = search_paths(layout, literal, true);
+        for (int i = search_paths(layout, literal, false); i < end; i++) {
+            const int number = (int)(layout->by_path[i] - layout->fields);
+            mbd_field *field = &layout->fields[number];
             if (!mbd_selects(selector, field->path))
                 continue;
             matched = true;
-            if (field->rule < 0)
+            if (field->rule < 0) {
                 field->rule = index;
+                layout->by_rule[layout->rule_starts[index + 1]++] = number;
+            }
             claimed |= field->rule == index;
         }
         if (!matched)
@@ -95,7 +118,9 @@ typedef struct usage {
 
 static mbd_status choose_code(const mbd_rule *rule, mbd_field *field, usage *used,
                               mbd_error *error) {
-    const int as = find_as(rule, field->type);
+    field->byteswap = mbd_rule_says(rule, MBD_WORD_BYTESWAP);
+    field->counted = mbd_rule_says(rule, MBD_WORD_COUNT);
+    const int as = field->is_opaque ? -1 : find_as(rule, field->type);
     if (as >= 0) {
         used->as[as] = true;
         field->stored = rule->as[as].type;
@@ -106,12 +131,15 @@ static mbd_status choose_code(const mbd_rule *rule, mbd_field *field, usage *use
     }
     const mbd_scalar_info *stored = mbd_scalar_describe(field->stored);
     const bool floats = is_float(field->stored);
-    *(floats ? &used->floats : &used->integers) = true;
-    const mbd_token narrowing = rule->words[floats ? MBD_WORD_FLOAT : MBD_WORD_BITS];
-    field->is_plain = !narrowing.start;
+    field->is_plain = true;
     field->bits = 8 * stored->bytes;
     field->exponent_bits = stored->exponent_bits;
     field->mantissa_bits = stored->mantissa_bits;
+    if (field->is_opaque)
+        return MBD_OK;
+    *(floats ? &used->floats : &used->integers) = true;
+    const mbd_token narrowing = rule->words[floats ? MBD_WORD_FLOAT : MBD_WORD_BITS];
+    field->is_plain = !narrowing.start;
     if (narrowing.start && floats) {
         field->exponent_bits = rule->exponent_bits;
         field->mantissa_bits = rule->mantissa_bits;
@@ -127,8 +155,6 @@ static mbd_status choose_code(const mbd_rule *rule, mbd_field *field, usage *use
         field->overflow = rule->overflow;
     if (floats && mbd_rule_says(rule, MBD_WORD_TRUNCATE))
         field->rounding = MBD_ROUND_TRUNCATE;
-    field->byteswap = mbd_rule_says(rule, MBD_WORD_BYTESWAP);
-    field->counted = mbd_rule_says(rule, MBD_WORD_COUNT);
     return MBD_OK;
 }
 
@@ -144,6 +170,7 @@ static mbd_status check_usage(const mbd_rule *rule, const usage *used, mbd_error
         {MBD_WORD_TRUNCATE, used->floats, "use wrap, saturate or keep-sign"},
         {MBD_WORD_OVERFLOW, used->integers || rule->overflow == MBD_OVERFLOW_SATURATE,
          "a float can only saturate"},
+        {MBD_WORD_CODEC, used->integers || used->floats, NULL},
     };
     mbd_token idle = {0};
     const char *advice = "only a codec=NAME converts between integers and floats";
@@ -157,41 +184,48 @@ static mbd_status check_usage(const mbd_rule *rule, const usage *used, mbd_error
         }
     if (!idle.start)
         return MBD_OK;
-    return MBD_FAIL_AT(
-        error, rule, idle, "'%.*s' applies to none of this rule's fields ('%.200s' is %s): %s",
-        MBD_SHOWN(idle), used->first->path, mbd_scalar_describe(used->first->stored)->name, advice);
+    const bool is_opaque = used->first->is_opaque;
+    return MBD_FAIL_AT(error, rule, idle,
+                       "'%.*s' applies to none of this rule's fields ('%.200s' is %s): %s",
+                       MBD_SHOWN(idle), used->first->path,
+                       is_opaque ? "opaque" : mbd_scalar_describe(used->first->stored)->name,
+                       is_opaque ? "pointers, unions and bit-fields keep all their bits" : advice);
 }
 
 static mbd_status apply_rule(mbd_layout *layout, const mbd_rule *rule, int index,
                              const mbd_layout_options *options, mbd_error *error) {
     mbd_binding *binding = &layout->bindings[index];
-    MBD_TRY(claim_fields(layout, rule, index, error));
-    bool has_fields = false;
-    for (int i = 0; i < layout->plan.field_count; i++)
-        has_fields |= layout->fields[i].rule == index;
-    if (!has_fields)
+    const int *first = layout->by_rule + layout->rule_starts[index];
+    const int *end = layout->by_rule + layout->rule_starts[index + 1];
+    if (first == end)
         return MBD_OK;
     if (rule->map.start)
         MBD_TRY(bind_map(layout, rule, &binding->map, options, error));
     if (rule->codec.start)
         MBD_TRY(bind_codec(layout, rule, &binding->codec, options, error));
     layout->calls_user |= rule->map.start || rule->codec.start;
-    usage used = {0};
-    for (int i = 0; i < layout->plan.field_count; i++) {
-        mbd_field *field = &layout->fields[i];
-        if (field->rule != index)
-            continue;
-        used.first = used.first ? used.first : field;
-        field->codec = binding->codec.name;
+    usage used = {.first = &layout->fields[*first]};
+    for (const int *number = first; number < end; number++) {
+        mbd_field *field = &layout->fields[*number];
+        field->codec = field->is_opaque ? NULL : binding->codec.name;
         MBD_TRY(choose_code(rule, field, &used, error));
     }
-    return used.first ? check_usage(rule, &used, error) : MBD_OK;
+    return check_usage(rule, &used, error);
+}
+
+static int ascending(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
 }
 
 mbd_status mbd_choose_codes(mbd_layout *layout, const mbd_rule *rules, int rule_count,
                             const mbd_layout_options *options, mbd_error *error) {
-    for (int i = 0; i < rule_count; i++)
+    for (int i = 0; i < rule_count; i++) {
+        const int first = layout->rule_starts[i + 1] = layout->rule_starts[i];
+        MBD_TRY(claim_fields(layout, &rules[i], i, error));
+        qsort(layout->by_rule + first, (size_t)(layout->rule_starts[i + 1] - first), sizeof(int),
+              ascending);
         MBD_TRY(apply_rule(layout, &rules[i], i, options, error));
+    }
     for (int i = 0; i < layout->plan.field_count; i++)
         if (layout->fields[i].rule < 0)
             return MBD_FAIL(error, MBD_ERROR_ARGUMENT,

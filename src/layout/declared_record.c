@@ -29,7 +29,9 @@ int64_t mbd_member_elements(const mbd_member *member) {
 }
 
 int64_t mbd_member_leaves(const mbd_member *member) {
-    int64_t leaves = member->kind != MBD_MEMBER_STRUCT;
+    if (member->kind != MBD_MEMBER_STRUCT)
+        return 1;
+    int64_t leaves = 0;
     for (size_t i = 0; i < member->member_count; i++)
         leaves += mbd_member_elements(&member->members[i]) * mbd_member_leaves(&member->members[i]);
     return leaves;
@@ -37,6 +39,7 @@ int64_t mbd_member_leaves(const mbd_member *member) {
 
 typedef struct flattening {
     mbd_leaf *leaves;
+    bool *opaque;
     int count;
     char path[MBD_LONGEST_PATH + 1];
     mbd_error *error;
@@ -77,6 +80,7 @@ static mbd_status flatten(flattening *to, const mbd_member *parent, size_t lengt
             const char *path = strdup(to->path);
             if (!path)
                 return MBD_FAIL_MEMORY(to->error, longer);
+            to->opaque[to->count] = member->kind == MBD_MEMBER_OPAQUE;
             to->leaves[to->count++] = (mbd_leaf){path, mbd_member_scalar(member), at};
         }
     return MBD_OK;
@@ -86,14 +90,16 @@ mbd_status mbd_declaration_layout(const mbd_declaration *declaration, const char
                                   mbd_layout **layout, mbd_error *error) {
     MBD_REQUIRE(declaration, error);
     const size_t room = (size_t)mbd_min(mbd_member_leaves(&declaration->root), MBD_MAX_LEAVES);
-    flattening flat = {.leaves = calloc(room + 1, sizeof(mbd_leaf)), .error = error};
+    flattening flat = {.leaves = calloc(room + 1, sizeof(mbd_leaf) + sizeof(bool)), .error = error};
     if (!flat.leaves)
         return MBD_FAIL_MEMORY(error, room * sizeof(mbd_leaf));
+    flat.opaque = (bool *)(flat.leaves + room);
     mbd_status status = flatten(&flat, &declaration->root, 0, 0);
     if (status == MBD_OK) {
         const mbd_record record = {flat.leaves, flat.count, declaration->root.bytes};
         mbd_layout_options options = MBD_LAYOUT_OPTIONS_INIT;
         options.allow_unbound = true;
+        options.opaque = flat.opaque;
         status = mbd_layout_create(&record, text, &options, layout, error);
     }
     for (int i = 0; i < flat.count; i++)

@@ -2,6 +2,7 @@
 #include "layout/header.h"
 
 #include "base/options.h"
+#include "layout/plan.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -21,9 +22,9 @@ static const char *clash_of(const mbd_declaration *declaration, const char *name
         return "it is a keyword of C or C++";
     if (strncasecmp(name, "mbd", 3) == 0 && (!name[3] || name[3] == '_'))
         return "that begins membound's own names";
-    for (size_t i = 0; i < declaration->type_name_count; i++)
-        if (strcmp(name, declaration->type_names[i]) == 0)
-            return "the header has a type of that name";
+    for (size_t i = 0; i < declaration->name_count; i++)
+        if (strcmp(name, declaration->names[i]) == 0)
+            return "the header declares that name";
     return NULL;
 }
 
@@ -60,33 +61,50 @@ static mbd_status check_extents(mbd_header *header, mbd_error *error) {
     return mbd_extents_slots(&least, header->options.index_type, &header->slots, error);
 }
 
-static int count_nodes(const mbd_member *member) {
+/* Sharers are left out unless `all`. */
+static int count_nodes(const mbd_member *member, bool all) {
     int count = 1;
-    for (size_t i = 0; i < member->member_count; i++)
-        count += count_nodes(&member->members[i]);
+    for (size_t i = 0; (all || member->kind == MBD_MEMBER_STRUCT) && i < member->member_count; i++)
+        count += count_nodes(&member->members[i], all);
     return count;
 }
 
-static bool add_children(mbd_header *header, mbd_node *parent) {
+/* C has no subscript for the words of an opaque member, so its path has none. */
+static bool describe_node(mbd_node *node, const mbd_node *parent, const mbd_member *member,
+                          int first) {
+    *node = *parent;
+    node->member = member;
+    node->first = first;
+    int stride = (int)(mbd_member_elements(member) * mbd_member_leaves(member));
+    mbd_code path = mbd_code_of("%s%s%s", parent->path, *parent->path ? "." : "", member->name);
+    for (int axis = 0; axis < member->rank; axis++, node->rank++) {
+        node->extents[node->rank] = (int)member->extents[axis];
+        node->strides[node->rank] = stride /= (int)member->extents[axis];
+        if (axis < member->rank - (member->words > 1))
+            mbd_code_add(&path, "[0]");
+    }
+    node->name = strdup(mbd_code_of("%s_%s", parent->name, member->name).text);
+    node->path = strdup(path.text);
+    return node->name && node->path;
+}
+
+/* `sharers` is the room for those. */
+static bool add_children(mbd_header *header, mbd_node *parent, mbd_node *sharers) {
     int first = parent->first;
     for (size_t i = 0; i < parent->member->member_count; i++) {
         const mbd_member *member = &parent->member->members[i];
         mbd_node *node = &header->nodes[header->node_count++];
-        *node = *parent;
-        node->member = member;
-        node->first = first;
-        int stride = (int)(mbd_member_elements(member) * mbd_member_leaves(member));
-        first += stride;
-        mbd_code path = mbd_code_of("%s%s%s", parent->path, *parent->path ? "." : "", member->name);
-        for (int axis = 0; axis < member->rank; axis++, node->rank++) {
-            node->extents[node->rank] = (int)member->extents[axis];
-            node->strides[node->rank] = stride /= (int)member->extents[axis];
-            mbd_code_add(&path, "[0]");
-        }
-        node->name = strdup(mbd_code_of("%s_%s", parent->name, member->name).text);
-        node->path = strdup(path.text);
-        if (!node->name || !node->path || !add_children(header, node))
+        if (!describe_node(node, parent, member, first))
             return false;
+        first += (int)(mbd_member_elements(member) * mbd_member_leaves(member));
+        node->end = header->node_count;
+        node->sharers = sharers + header->sharer_count;
+        if (member->kind == MBD_MEMBER_STRUCT && !add_children(header, node, sharers))
+            return false;
+        for (size_t k = 0; member->kind == MBD_MEMBER_OPAQUE && k < member->member_count; k++)
+            if (!describe_node(&sharers[header->sharer_count++], parent, &member->members[k],
+                               node->first))
+                return false;
     }
     parent->end = header->node_count;
     return true;
@@ -100,14 +118,14 @@ static int compare_names(const void *a, const void *b) {
 
 /* pos.x and pos_x would have the same accessors. */
 static mbd_status check_distinct(const mbd_header *header, mbd_error *error) {
-    const size_t bytes = (size_t)header->node_count * sizeof(mbd_node);
+    const int count = header->node_count + header->sharer_count;
+    const size_t bytes = (size_t)count * sizeof(mbd_node);
     mbd_node *sorted = malloc(bytes);
     if (!sorted)
         return MBD_FAIL_MEMORY(error, bytes);
-    qsort(memcpy(sorted, header->nodes, bytes), (size_t)header->node_count, sizeof *sorted,
-          compare_names);
+    qsort(memcpy(sorted, header->nodes, bytes), (size_t)count, sizeof *sorted, compare_names);
     mbd_status status = MBD_OK;
-    for (int i = 1; status == MBD_OK && i < header->node_count; i++)
+    for (int i = 1; status == MBD_OK && i < count; i++)
         if (strcmp(sorted[i - 1].name, sorted[i].name) == 0)
             status = MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                               "%s: %s and %s would both be read by %s_get%s: rename one",
@@ -119,11 +137,12 @@ static mbd_status check_distinct(const mbd_header *header, mbd_error *error) {
 
 static mbd_status make_nodes(mbd_header *header, mbd_error *error) {
     const mbd_member *root = &header->declaration->root;
-    const size_t count = (size_t)count_nodes(root);
+    const size_t count = (size_t)count_nodes(root, true);
     header->nodes = calloc(count, sizeof(mbd_node));
     if (header->nodes)
         header->nodes[header->node_count++] = (mbd_node){.member = root, .name = "", .path = ""};
-    if (!header->nodes || !add_children(header, header->nodes))
+    if (!header->nodes ||
+        !add_children(header, header->nodes, header->nodes + count_nodes(root, false)))
         return MBD_FAIL_MEMORY(error, count * sizeof(mbd_node));
     return check_distinct(header, error);
 }
@@ -132,15 +151,11 @@ static mbd_status make_nodes(mbd_header *header, mbd_error *error) {
 static int64_t loop_lanes(const mbd_plan *plan) {
     int64_t first = 0, divisor = 0;
     for (int i = 0; i < plan->segment_count; i++) {
-        int64_t lanes = plan->segments[i].lanes;
+        const int64_t lanes = plan->segments[i].lanes;
         if (lanes == 1)
             continue;
         first = first ? first : lanes;
-        while (lanes) {
-            const int64_t rest = divisor % lanes;
-            divisor = lanes;
-            lanes = rest;
-        }
+        divisor = mbd_common_divisor(divisor, lanes);
     }
     return divisor >= 4 ? divisor : mbd_max(first, 1);
 }
@@ -190,7 +205,7 @@ static mbd_status place_static_blobs(mbd_header *header, const mbd_layout *layou
             alignment = mbd_max(alignment, alignment_of(plan, &plan->segments[end]));
         header->blob_starts[blob] = mbd_round_up(header->bytes, alignment);
         header->bytes = header->blob_starts[blob] + header->blob_bytes[blob];
-        if (header->bytes > INT64_C(1) << 59)
+        if (header->bytes > MBD_MAX_BLOB_BYTES)
             return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the view would take over 2^59 bytes");
         for (; first < end; first++)
             header->segment_starts[first] += header->blob_starts[blob];
@@ -270,7 +285,8 @@ mbd_status mbd_generate_header(const mbd_declaration *declaration, const char *t
     mbd_layout *layout = NULL;
     MBD_TRY(mbd_declaration_layout(declaration, text, &layout, error));
     const mbd_status status = write_header(&made, layout, header, error);
-    for (int i = 1; i < made.node_count; i++) {
+    const int nodes = made.nodes ? count_nodes(&declaration->root, true) : 0;
+    for (int i = 1; i < nodes; i++) {
         free(made.nodes[i].name);
         free(made.nodes[i].path);
     }

@@ -22,6 +22,8 @@ typedef struct mbd_node {
     int rank;
     int extents[MBD_MAX_MEMBER_RANK];
     int strides[MBD_MAX_MEMBER_RANK]; /* in fields */
+    /* Of an opaque member, the members that share it. They have no fields of their own. */
+    struct mbd_node *sharers;
 } mbd_node;
 
 typedef struct mbd_header {
@@ -31,8 +33,9 @@ typedef struct mbd_header {
     const mbd_plan *plan;
     mbd_node *nodes;
     int node_count;
-    int64_t lanes; /* of the blocks that loops follow */
-    int alignment; /* that the blobs need */
+    int sharer_count; /* which follow the other nodes */
+    int64_t lanes;    /* of the blocks that loops follow */
+    int alignment;    /* that the blobs need */
     bool counts, has_heat, can_refuse;
 
     /* A static view has its blobs one after another. Its offsets are from the view's start. */
@@ -65,6 +68,12 @@ void mbd_emit_separator(const mbd_header *header, int index, int per_line);
 
 /* `pattern` for each of the node's subscripts from `first` on, with its number in place of #. */
 mbd_code mbd_subscripts(const mbd_node *node, int first, const char *pattern);
+
+/* Checks those subscripts, under MBD_LAYOUT_DEBUG. */
+void mbd_emit_subscript_checks(const mbd_header *header, const mbd_node *node, int first);
+
+/* "8 + k1 * 12 + k2 * 4", where `offset` is 8: an element's byte, by those subscripts. */
+mbd_code mbd_element_offset(const mbd_node *node, int first, int64_t offset);
 
 /* "[2][3]", for the node's subscripts from `first` on. */
 mbd_code mbd_dimensions(const mbd_node *node, int first);
@@ -103,10 +112,30 @@ mbd_code mbd_run_lvalue(const mbd_run *run); /* for a field with a stored type *
 
 void mbd_emit_blocks(const mbd_header *header);
 
-/* header_accessors.c */
+/* header_fields.c */
 
+/* For an opaque member, that of its words. */
 mbd_code mbd_value_type(const mbd_header *header, const mbd_node *node);
 bool mbd_field_can_refuse(const mbd_field *field);
+
+/* The statements that load, or store, `value` for a node that is not a struct. */
+void mbd_emit_field_body(const mbd_header *header, const mbd_node *node, bool store);
+
+/* header_opaque.c */
+
+/* Its get and set, or those of its sharers, by way of its words. */
+void mbd_emit_opaque_accessors(const mbd_header *header, const mbd_node *node);
+
+/* header_accessors.c */
+
+/* An opaque member's words have verbs of their own, which leaves get and set to the member. */
+static inline const char *mbd_verb(const mbd_node *node, bool store) {
+    static const char *const verbs[2][2] = {{"get", "set"}, {"peek", "poke"}};
+    return verbs[node->member->kind == MBD_MEMBER_OPAQUE][store];
+}
+
+/* Declares the type of a member that has no name in C that is sure to last. */
+void mbd_emit_typedef(const mbd_header *header, const mbd_node *node);
 
 /* The two bodies for a struct, which call `verb` of each member. */
 void mbd_emit_struct_load(const mbd_header *header, const mbd_node *node, const char *type,
@@ -122,6 +151,10 @@ void mbd_emit_lifetime(const mbd_header *header);
 void mbd_emit_accessors(const mbd_header *header);
 void mbd_emit_simd(const mbd_header *header);
 void mbd_emit_bridge(const mbd_header *header);
+
+static inline const char *mbd_truth(bool value) {
+    return value ? "true" : "false";
+}
 
 /* The view's first parameter in a function that stores. */
 static inline const char *mbd_store_qualifier(const mbd_header *header) {

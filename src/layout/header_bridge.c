@@ -57,7 +57,8 @@ static void emit_codec(const mbd_header *header, const char *name, bool store) {
         verb, name);
     for (int i = 0; i < plan->field_count; i++) {
         const mbd_field *field = &plan->fields[i];
-        if (!is_first_use(plan, i, codec_of, true) || strcmp(field->codec, name) != 0)
+        if (!field->codec || strcmp(field->codec, name) != 0 ||
+            !is_first_use(plan, i, codec_of, true))
             continue;
         const char *from = mbd_scalar_describe(store ? field->type : field->stored)->c_name;
         const char *to = mbd_scalar_describe(store ? field->stored : field->type)->c_name;
@@ -90,6 +91,21 @@ static void emit_bindings(const mbd_header *header, const char *kind, function_n
                  kind, count);
 }
 
+static void emit_opaque(const mbd_header *header) {
+    const mbd_plan *plan = header->plan;
+    int end = plan->field_count;
+    while (end && !plan->fields[end - 1].is_opaque)
+        end--;
+    if (!end)
+        return;
+    mbd_emit(header, "    static const bool opaque[@_FIELDS] = {");
+    for (int i = 0; i < end; i++) {
+        mbd_emit_separator(header, i, 24);
+        mbd_emit(header, "%d", plan->fields[i].is_opaque);
+    }
+    mbd_emit(header, "};\n    options.opaque = opaque;\n");
+}
+
 static void emit_layout(const mbd_header *header) {
     const mbd_plan *plan = header->plan;
     mbd_emit(header, "/* This layout for the library, for the caller to close. */\n"
@@ -109,6 +125,7 @@ static void emit_layout(const mbd_header *header) {
              "    memset(&options, 0, sizeof options);\n"
              "    options.size = sizeof options;\n",
              plan->struct_bytes);
+    emit_opaque(header);
     emit_bindings(header, "map", map_of, "bytes", "offset");
     emit_bindings(header, "codec", codec_of, "store", "load");
     mbd_emit(header,

@@ -184,7 +184,7 @@ mbd_code mbd_run_lvalue(const mbd_run *run) {
         return mbd_code_of("*(%s *)(void *)((unsigned char *)%s + %s)", type,
                            mbd_run_segment(run).text, mbd_run_offset(run).text);
     mbd_code lvalue =
-        mbd_code_of("((%s_block%d *)%s)[%s].%s%s", run->header->options.name, run->field->segment,
+        mbd_code_of("((%s_block%d *)%s)[%s].%s_%s", run->header->options.name, run->field->segment,
                     mbd_run_segment(run).text, block_of(run).text, run->node->name + 1,
                     mbd_subscripts(run->node, 0, "[k#]").text);
     if (segment->lanes > 1)
@@ -224,7 +224,8 @@ static void emit_block(const mbd_header *header, int number) {
         if (end == 0)
             mbd_emit(header, "typedef struct @_block%d {\n", number);
         emit_gap(header, end, field->offset);
-        mbd_emit(header, "    %s %s%s%s;\n", mbd_stored_type(header, field), node->name + 1,
+        /* The last underscore keeps st.mtime from becoming the macro st_mtime. */
+        mbd_emit(header, "    %s %s_%s%s;\n", mbd_stored_type(header, field), node->name + 1,
                  mbd_dimensions(node, 0).text,
                  segment->lanes > 1 ? mbd_code_of("[%" PRId64 "]", segment->lanes).text : "");
         end = field->offset + mbd_node_elements(node) * segment->lanes * field->bytes;

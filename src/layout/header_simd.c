@@ -35,7 +35,7 @@ static void emit_whole_move(const mbd_header *header, const mbd_node *node, bool
     mbd_emit(header, ") {\n");
     if (run.field->counted)
         mbd_emit(header, "        @_count(%s, %s, @_WIDTH);\n", mbd_run_field(&run).text,
-                 store ? "true" : "false");
+                 mbd_truth(store));
     if (store)
         mbd_emit(header, "        @_%s_write(&%s, &value);\n        return true;\n    }\n",
                  lane_of(node)->name, mbd_run_lvalue(&run).text);
@@ -75,9 +75,9 @@ static void emit_node(const mbd_header *header, const mbd_node *node) {
         mbd_emit_struct_load(header, node, type.text, "load");
     } else {
         emit_whole_move(header, node, false);
-        mbd_emit(header, "    MBD_GATHER(@, %s, %s, %s, @_get%s(v, @_lane(i, lane)%s));\n",
-                 lane_of(node)->name, lane_of(node)->c_name, hint_of(header, node), node->name,
-                 arguments.text);
+        mbd_emit(header, "    MBD_GATHER(@, %s, %s, %s, @_%s%s(v, @_lane(i, lane)%s));\n",
+                 lane_of(node)->name, lane_of(node)->c_name, hint_of(header, node),
+                 mbd_verb(node, false), node->name, arguments.text);
     }
     mbd_emit(header, "}\n@_SIMD bool @_store%s(%s@ *v, @_at i%s, %s value) {\n", node->name,
              mbd_store_qualifier(header), parameters.text, type.text);
@@ -85,10 +85,10 @@ static void emit_node(const mbd_header *header, const mbd_node *node) {
         mbd_emit_struct_store(header, node, "store");
     } else {
         emit_whole_move(header, node, true);
-        mbd_emit(
-            header,
-            "    MBD_SCATTER(@, %s, @_set%s(v, @_lane(i, lane)%s, (%s)@_LANE(value, lane)));\n",
-            hint_of(header, node), node->name, arguments.text, mbd_value_type(header, node).text);
+        mbd_emit(header,
+                 "    MBD_SCATTER(@, %s, @_%s%s(v, @_lane(i, lane)%s, (%s)@_LANE(value, lane)));\n",
+                 hint_of(header, node), mbd_verb(node, true), node->name, arguments.text,
+                 mbd_value_type(header, node).text);
     }
     mbd_emit(header, "}\n\n");
 }

@@ -68,3 +68,19 @@ mbd_code mbd_dimensions(const mbd_node *node, int first) {
         mbd_code_add(&code, "[%d]", node->extents[axis]);
     return code;
 }
+
+void mbd_emit_subscript_checks(const mbd_header *header, const mbd_node *node, int first) {
+    for (int axis = first; axis < node->rank; axis++)
+        mbd_emit(header, "    MBD_EXPECT(k%d >= 0 && k%d < %d);\n", axis, axis,
+                 node->extents[axis]);
+}
+
+mbd_code mbd_element_offset(const mbd_node *node, int first, int64_t offset) {
+    mbd_code code = mbd_code_of("%" PRId64, offset);
+    int64_t stride = node->member->bytes * mbd_member_elements(node->member);
+    for (int axis = first; axis < node->rank; axis++) {
+        stride /= node->extents[axis];
+        mbd_code_add(&code, " + k%d * %" PRId64, axis, stride);
+    }
+    return code;
+}

@@ -144,7 +144,7 @@ static void emit_sizing(const mbd_header *header) {
              "    const size_t slots = mbd_count_slots(extents, @_RANK, %s, %sINT%d_MAX);\n"
              "    memset(v, 0, sizeof *v);\n"
              "    v->slots = (@_size)slots;\n",
-             extents->order == MBD_MORTON ? "true" : "false", index->is_signed ? "" : "U",
+             mbd_truth(extents->order == MBD_MORTON), index->is_signed ? "" : "U",
              8 * index->bytes);
     for (int axis = 0; axis < extents->rank; axis++)
         if (is_dynamic(header, axis))

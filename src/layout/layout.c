@@ -13,6 +13,8 @@ static void destroy(mbd_owner *owner) {
     free(layout->members);
     free(layout->heatmap);
     free(layout->by_path);
+    free(layout->by_rule);
+    free(layout->rule_starts);
     free(layout->bindings);
     free(layout->strings);
     free(layout);
@@ -60,7 +62,8 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp((*(const mbd_field *const *)a)->path, (*(const mbd_field *const *)b)->path);
 }
 
-static mbd_status take_leaves(mbd_layout *layout, const mbd_record *record, mbd_error *error) {
+static mbd_status take_leaves(mbd_layout *layout, const mbd_record *record, const bool *opaque,
+                              mbd_error *error) {
     for (int i = 0; i < record->leaf_count; i++) {
         const mbd_leaf *leaf = &record->leaves[i];
         layout->fields[i] = (mbd_field){.path = mbd_layout_keep(layout, mbd_token_of(leaf->path)),
@@ -69,7 +72,8 @@ static mbd_status take_leaves(mbd_layout *layout, const mbd_record *record, mbd_
                                         .rule = -1,
                                         .segment = -1,
                                         .blob = -1,
-                                        .stored = leaf->type};
+                                        .stored = leaf->type,
+                                        .is_opaque = opaque && opaque[i]};
         layout->by_path[i] = &layout->fields[i];
     }
     qsort(layout->by_path, (size_t)record->leaf_count, sizeof(mbd_field *), compare_paths);
@@ -91,10 +95,13 @@ static mbd_status plan_layout(mbd_layout *layout, const mbd_record *record, cons
     layout->members = calloc(count, sizeof *layout->members);
     layout->heatmap = calloc(count, sizeof *layout->heatmap);
     layout->by_path = calloc(count, sizeof(mbd_field *));
+    layout->by_rule = calloc(count, sizeof *layout->by_rule);
+    layout->rule_starts = calloc((size_t)rule_count + 1, sizeof *layout->rule_starts);
     layout->bindings = calloc((size_t)rule_count, sizeof *layout->bindings);
     layout->unused_strings = layout->strings = calloc(string_bytes, 1);
     if (!layout->fields || !layout->segments || !layout->members || !layout->heatmap ||
-        !layout->by_path || !layout->bindings || !layout->strings)
+        !layout->by_path || !layout->by_rule || !layout->rule_starts || !layout->bindings ||
+        !layout->strings)
         return MBD_FAIL_MEMORY(error, count * sizeof *layout->fields + string_bytes);
     layout->plan = (mbd_plan){.text = mbd_layout_keep(layout, mbd_token_of(text)),
                               .fields = layout->fields,
@@ -102,7 +109,7 @@ static mbd_status plan_layout(mbd_layout *layout, const mbd_record *record, cons
                               .segments = layout->segments,
                               .heatmap = layout->heatmap,
                               .struct_bytes = record->bytes};
-    MBD_TRY(take_leaves(layout, record, error));
+    MBD_TRY(take_leaves(layout, record, options->opaque, error));
     MBD_TRY(mbd_choose_codes(layout, rules, rule_count, options, error));
     return mbd_place_fields(layout, rules, rule_count, error);
 }

@@ -111,6 +111,26 @@ mbd_status mbd_libclang_load(const mbd_libclang **clang, mbd_error *error) {
     return failure.status;
 }
 
+mbd_clang_text mbd_clang_take(const mbd_libclang *clang, CXString string) {
+    const char *chars = clang->getCString(string);
+    mbd_clang_text copy;
+    snprintf(copy.chars, sizeof copy.chars, "%s", chars ? chars : "");
+    clang->disposeString(string);
+    return copy;
+}
+
+mbd_clang_text mbd_clang_place(const mbd_libclang *clang, CXSourceLocation location) {
+    CXFile file = NULL;
+    unsigned line = 0;
+    unsigned column = 0;
+    clang->getExpansionLocation(location, &file, &line, &column, NULL);
+    mbd_clang_text place = {"the command line"};
+    if (file)
+        snprintf(place.chars, sizeof place.chars, "%.900s:%u:%u",
+                 mbd_clang_take(clang, clang->getFileName(file)).chars, line, column);
+    return place;
+}
+
 mbd_status mbd_declaration_parser(const char **version, mbd_error *error) {
     const mbd_libclang *clang = NULL;
     MBD_TRY(mbd_libclang_load(&clang, error));

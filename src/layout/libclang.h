@@ -5,6 +5,8 @@
 #include "base/error.h"
 
 #ifdef MBD_HAVE_LIBCLANG
+#include <membound/declaration.h>
+
 #include <clang-c/Index.h>
 #include <limits.h>
 
@@ -33,7 +35,7 @@
     X(getCursorLocation)          \
     X(getCursorSpelling)          \
     X(getCursorType)              \
-    X(Cursor_isBitField)          \
+    X(getFieldDeclBitWidth)       \
     X(Cursor_getOffsetOfField)    \
     X(getCanonicalType)           \
     X(getTypeDeclaration)         \
@@ -55,6 +57,20 @@ typedef struct mbd_libclang {
 
 /* The library stays loaded. */
 mbd_status mbd_libclang_load(const mbd_libclang **clang, mbd_error *error);
+
+typedef struct mbd_clang_text {
+    char chars[1024];
+} mbd_clang_text;
+
+/* Disposes of the string. */
+mbd_clang_text mbd_clang_take(const mbd_libclang *clang, CXString string);
+
+/* "file:line:column" */
+mbd_clang_text mbd_clang_place(const mbd_libclang *clang, CXSourceLocation location);
+
+/* Gives `root` the members of a complete struct. After a failure it may have some of them. */
+mbd_status mbd_read_members(const mbd_libclang *clang, CXType type, mbd_member *root,
+                            mbd_error *error);
 #endif
 
 #endif

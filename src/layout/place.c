@@ -27,15 +27,15 @@ static int alignment_of(const mbd_rule *rule, const mbd_field *field) {
  * alignment keep their declared order, and so do all that have blobs of their own. */
 static int list_members(const placer *at, bool own_blobs) {
     const int order = own_blobs ? 0 : at->rule->order;
+    const int *starts = at->layout->rule_starts + at->rule_index;
     int *members = at->layout->members + at->members;
     int count = 0;
     for (int pass = 0; pass < (order ? 4 : 1); pass++) {
         const int alignment = order > 0 ? 1 << pass : 8 >> pass;
-        for (int i = 0; i < at->layout->plan.field_count; i++) {
-            const mbd_field *field = &at->layout->fields[i];
-            if (field->rule == at->rule_index &&
-                (!order || alignment_of(at->rule, field) == alignment))
-                members[count++] = i;
+        for (int i = starts[0]; i < starts[1]; i++) {
+            const int number = at->layout->by_rule[i];
+            if (!order || alignment_of(at->rule, &at->layout->fields[number]) == alignment)
+                members[count++] = number;
         }
     }
     return count;
@@ -71,16 +71,12 @@ static bool is_aligned(const mbd_segment *segment, bool begins_blob, const mbd_f
            (segment->arrangement == MBD_ONE || segment->block % size == 0);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 static void note_granule(mbd_layout *layout, const mbd_segment *segment) {
     const int64_t word = 8 * segment->word_bytes;
     int64_t *granule = &layout->word_granule;
     if (word && *granule) {
-        const int64_t slots = segment->lanes * (word / common_divisor(segment->block, word));
-        if (!mbd_multiply(*granule / common_divisor(*granule, slots), slots, granule))
+        const int64_t slots = segment->lanes * (word / mbd_common_divisor(segment->block, word));
+        if (!mbd_multiply(*granule / mbd_common_divisor(*granule, slots), slots, granule))
             *granule = 0;
     }
     layout->plan.granule = layout->plan.granule && segment->arrangement != MBD_ONE ? *granule : 0;
@@ -152,11 +148,12 @@ mbd_status mbd_place_fields(mbd_layout *layout, const mbd_rule *rules, int rule_
     placer at = {.layout = layout};
     layout->plan.granule = layout->word_granule = 1;
     for (int leader = 0; leader < rule_count; leader++) {
-        int first = 0;
+        const bool shares = mbd_rule_says(&rules[leader], MBD_WORD_SINGLE_BLOB);
+        int first = shares ? 0 : leader;
         while (!share_blob(&rules[first], &rules[leader]))
             first++;
         bool blob_is_open = false;
-        for (int i = leader; i < rule_count && first == leader; i++) {
+        for (int i = leader; i < (shares ? rule_count : leader + 1) && first == leader; i++) {
             at.rule = &rules[i];
             at.rule_index = i;
             if (share_blob(&rules[leader], at.rule))
@@ -238,6 +235,14 @@ mbd_status mbd_mapped_offset(const mbd_layout *layout, const mbd_field *field, i
     return MBD_OK;
 }
 
+int64_t mbd_layout_bit_in_segment(const mbd_layout *layout, int field, int64_t slot) {
+    const mbd_field *leaf = &layout->fields[field];
+    const mbd_segment *segment = leaf->segment < 0 ? NULL : &layout->segments[leaf->segment];
+    if (!segment || segment->map)
+        return -1;
+    return mbd_offset_in_segment(segment, leaf, slot) * (segment->word_bytes ? 1 : 8);
+}
+
 mbd_status mbd_layout_locate(const mbd_layout *layout, int64_t slots, int field, int64_t first,
                              int64_t count, int64_t *bit_offsets, mbd_error *error) {
     MBD_REQUIRE(layout, error);
@@ -261,9 +266,9 @@ mbd_status mbd_layout_locate(const mbd_layout *layout, int64_t slots, int field,
         int64_t offset = 0;
         if (segment->map)
             MBD_TRY(mbd_mapped_offset(layout, leaf, slots, extent[1], first + i, &offset, error));
-        else
-            offset = mbd_offset_in_segment(segment, leaf, first + i);
-        bit_offsets[i] = 8 * extent[0] + (segment->word_bytes ? offset : 8 * offset);
+        bit_offsets[i] = segment->map
+                             ? 8 * offset
+                             : 8 * extent[0] + mbd_layout_bit_in_segment(layout, field, first + i);
     }
     return MBD_OK;
 }

@@ -23,6 +23,8 @@ struct mbd_layout {
     int *members;
     int64_t *heatmap;
     const mbd_field **by_path; /* sorted */
+    int *by_rule;              /* the fields' numbers, in order within each rule */
+    int *rule_starts;          /* in those, and then their end */
     mbd_binding *bindings;     /* by rule */
     char *strings;
     char *unused_strings;
@@ -63,6 +65,10 @@ void mbd_list_slots(const mbd_extents *extents, const mbd_extents *walk, int64_t
 
 /* The bytes that a segment that is not mapped takes for this many slots. INT64_MAX on overflow. */
 int64_t mbd_segment_bytes(const mbd_segment *segment, int64_t slots);
+
+static inline int64_t mbd_common_divisor(int64_t a, int64_t b) {
+    return b ? mbd_common_divisor(b, a % b) : a;
+}
 
 /* Lanes are nearly always a power of two, and a shift is much quicker than a division. */
 MBD_INLINE int64_t mbd_block_of(const mbd_segment *segment, int64_t slot) {

@@ -66,14 +66,12 @@ def test_a_real_header(plan):
 @pytest.mark.parametrize(
     ("member", "message"),
     [
-        ("unsigned m : 3", "s.h:3:10: member 'm' is a bit-field"),
-        ("union { int a; float b; } m[2]", "s.h:3:27: member 'm' is a union"),
-        ("union { int a; float b; }", "s.h:3:1: this member is a union"),
-        ("struct { char *m; } inner", "s.h:3:16: member 'm' is of type 'char *': a pointer"),
-        ("float m[]", "'m' is of type 'float[]': every record must have the same size"),
-        ("long double m", "s.h:3:13: member 'm' is of type 'long double'"),
-        ("_Atomic int m", "member 'm' is of type '_Atomic(int)'"),
-        ("const int m[2]", "member 'm' is const"),
+        ("float m[]", "s.h:3:7: member 'm' is an array without a length"),
+        ("struct { char a, m[0]; } inner", "s.h:3:18: member 'm' is an array without a length"),
+        ("union { }", "s.h:3:1: this member is empty"),
+        ("_Atomic int m", "member 'm' is atomic"),
+        ("__int128 m : 70", "member 'm' is a bit-field of another type"),
+        ("long double m[1][1][1][1][1][1][1][1]", "'m' would need more than 8 subscripts"),
         ("char m[1 << 30][1 << 20]", "s.h:3:6: with m[0][65535] the record has more than 65536"),
         ("real m", "s.h:3:1: unknown type name 'real'"),
         ('#include "absent.h"\n', "s.h:3:10: 'absent.h' file not found: name its folder with -I"),
@@ -82,7 +80,7 @@ def test_a_real_header(plan):
 def test_members_that_cannot_be_laid_out(membound, member, message):
     Path("s.h").write_text(f"struct s {{\nint fine;\n{member};\n}};\n")
     text = membound.fails("layout", "plan", "s.h", "--struct", "s", "--layout", "* aos")
-    assert message in text.replace("float []", "float[]") and text.count("\n") == 1
+    assert message in text and text.count("\n") == 1
 
 
 @pytest.mark.parametrize(
@@ -93,7 +91,8 @@ def test_members_that_cannot_be_laid_out(membound, member, message):
         ("plan s.h --struct number", "'number' is not a struct"),
         ("plan absent.h --struct s", "cannot read absent.h"),
         ("gen s.h --struct s --name 9a", "a view's name is a C identifier"),
-        ("gen s.h --struct s --name later", "'later': the header has a type of that name"),
+        ("gen s.h --struct s --name later", "'later': the header declares that name"),
+        ("gen s.h --struct s --name all", "'all': the header declares that name"),
         ("gen s.h --struct s --name class", "'class': it is a keyword"),
         ("gen s.h --struct s --name mbd", "'mbd': that begins membound's own names"),
         ("gen s.h --struct s --count 200 --index i8", "i8"),
@@ -104,11 +103,79 @@ def test_members_that_cannot_be_laid_out(membound, member, message):
     ],
 )
 def test_refusals(membound, line, message):
-    source = "struct s { struct { int b; } a; int a_b; };\nstruct later;\ntypedef int number;\n"
+    source = (
+        "struct s { struct { int b; } a; int a_b; };\nstruct later;\ntypedef int number;\nint all;"
+    )
     Path("s.h").write_text(source)
     Path("mine.h").write_text("int mine;\n")
     assert message in membound.fails("layout", *line.split(), "--layout", "* aos")
     assert (Path("s.h").read_text(), Path("mine.h").read_text()) == (source, "int mine;\n")
+
+
+def test_pointers_unions_and_bit_fields_keep_their_bits(plan, membound):
+    source = """struct s {
+        const int id; struct s *next; unsigned a : 3, : 2, b : 15; double d;
+        unsigned char c : 1, : 0, e : 1; union { float f; char g[12]; }; long double h;
+    };"""
+    planned = plan(source, "s", "* soa bits=7 as=f32")
+    stored = [(f["name"], f["type"], f["struct_offset"], f["stored"]) for f in planned["fields"]]
+    assert stored[:9] == [
+        ("id", "i32", 0, "7 bits"),
+        ("next", "u64", 8, "opaque"),
+        ("a_etc", "u32", 16, "opaque"),
+        ("d", "f64", 24, "f32"),
+        ("c_etc", "u8", 32, "opaque"),
+        ("e_etc", "u8", 33, "opaque"),
+        *((f"f_etc[{k}]", "u32", 36 + 4 * k, "opaque") for k in range(3)),
+    ]
+    for words in ("bits=48", "as=u32 wrap", "codec=mine"):
+        line = ("plan", "s.h", "--struct", "s", "--layout", f"next {words}; * aos")
+        assert "('next' is opaque)" in membound.fails("layout", *line)
+
+
+def test_long_arrays_take_one_line(membound):
+    Path("s.h").write_text("struct s { char url[96]; int n; };")
+    line = ("plan", "s.h", "--struct", "s", "--layout", "url[0] aos; * soa", "--count", 2)
+    lines = [" ".join(each.split()) for each in membound("layout", *line).stdout.splitlines()]
+    assert lines[2:5] == ["blob bytes", "0..95 2 each", "96 8"]
+    assert [each.split(" ", 2)[::2] for each in lines[7:]][2] == ["n", "96..99 i32 soa 96 0 4"]
+    assert lines[8].startswith("url[1..95] ") and lines[8].endswith(" soa 1..95 0 1")
+
+
+def test_limits_are_refused_quickly(membound, unsanitized):
+    doubling = "".join(f"struct s{k + 1} {{ struct s{k} a, b; }};" for k in range(30))
+    deep = "".join(f"struct s{k + 1} {{ struct s{k} a; }};" for k in range(40))
+    for source, message in [
+        (f"struct s0 {{ char a; }}; {doubling} struct s {{ int a; struct s30 b; }};", "too large"),
+        (f"struct s0 {{ char a; }}; {deep} struct s {{ struct s40 a; }};", "limit is 32 structs"),
+        (f"struct s {{ int {', '.join(f'a{k}' for k in range(8193))}; }};", "may have 8192"),
+        (f"struct s {{ int {'a' * 256}; }};", "longer than 255 bytes"),
+        ("struct s { union { char a[1L << 40]; }; };", "more than 65536 values"),
+        (f"struct s {{ char a{'[1]' * 9}; }};", "at most 8 subscripts"),
+    ]:
+        Path("s.h").write_text(source)
+        capped = 'ulimit -v 2000000 -t 20; exec "$0" layout gen s.h --struct s --layout "* soa"'
+        done = subprocess.run(["sh", "-c", capped, membound.path], capture_output=True, text=True)
+        assert done.returncode == 1 and message in done.stderr
+
+
+def test_hostile_names_stay_text(membound):
+    header, name = "a <b>&'*%s$#\u202e.h", "x\u202e$"
+    Path(header).write_text(
+        "#include <sys/stat.h>\n"
+        f"struct s {{ int {name}, v, i, value, image, words; struct {{ long mtime; }} st; }};"
+    )
+    record = (header, "--struct", "s", "--layout", "x*\f\r\nsoa;\v* aos")
+    assert "\u202e" not in membound("layout", "plan", *record).stdout
+    assert (
+        json.loads(membound("layout", "plan", *record, "--json").stdout)["fields"][0]["blob"] == 0
+    )
+    picture = ElementTree.fromstring(membound("layout", "draw", *record).stdout)
+    assert any(title.text.startswith(name) for title in picture.iter(f"{SVG}title"))
+    membound("layout", "gen", *record, "-o", "view.h")
+    run("gcc", "-fsyntax-only", f"-I{ROOT / 'include'}", "view.h")
+    Path('a"b.h').write_text("struct s { int a; };")
+    assert "cannot #include" in membound.fails("layout", "gen", 'a"b.h', *record[1:4], "* aos")
 
 
 def test_a_selector_without_its_subscripts(membound):

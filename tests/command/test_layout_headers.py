@@ -131,6 +131,20 @@ def test_volatile_members_and_cuda_words(membound, unsanitized):
     run(*compiler("g++"), *words, "-fsyntax-only", "points.h")
 
 
+@pytest.mark.parametrize(
+    ("language", "level", "text"),
+    [
+        ("gcc", "-O1", "* soa bits=7"),
+        ("clang", "-O0", "next, small_etc aosoa=4 bytesplit; * aos packed"),
+        ("g++", "-O0", "children soa; * aos bits=7"),
+        ("clang++", "-O0", "* aosoa=8 byteswap"),
+    ],
+)
+def test_pointers_unions_bit_fields_and_const(membound, language, level, text):
+    generate(membound, "nodes", text, header=SOURCES / "node.h", struct="node")
+    build_and_run(membound, language, SOURCES / "opaque.c", level, "-Wno-pedantic")
+
+
 @pytest.fixture
 def kernel_views(membound):
     generate(
