@@ -1,3 +1,6 @@
+#include <float.h>
+
+#include "codec/codec.h"
 #include "codec/floats.h"
 #include "kernel_tests.h"
 
@@ -167,6 +170,39 @@ TEST(infinity_and_nan_reach_the_results) {
     }
 }
 
+/* Every row and column meets 2, 2, -2 and -1 with the largest floats in x: the sums overflow,
+ * though the results fit. */
+TEST(a_result_that_fits_survives_overflow_on_its_way) {
+    enum { SIZE = 128, APART = 32 };
+    static const mbd_format formats[] = {MBD_I8, MBD_I4, MBD_BITPLANE_I4, MBD_FP8_E4M3};
+    static const float signs[] = {2, 2, -2, -1}, one = 1;
+    float *values = room_for(MBD_F32, SIZE * SIZE), x[SIZE] = {0};
+    for (int i = 0; i < SIZE * SIZE; i++)
+        values[i] = signs[(i / SIZE / APART + i % SIZE / APART) % 4];
+    for (int i = 0; i < SIZE; i += APART)
+        x[i] = FLT_MAX;
+    for (size_t f = 0; f < LENGTH(formats); f++) {
+        uint8_t *stored = guarded(SIZE * SIZE, true);
+        assert_int_equal(
+            mbd_cast_row(MBD_F32, (const uint8_t *)values, formats[f], stored, SIZE * SIZE),
+            SIZE * SIZE);
+        mbd_cuda_table table = table_of(stored, formats[f], SIZE, SIZE);
+        table.scales = table_of(&one, MBD_F32, 1, 1).values;
+        table.scale_block[0] = table.scale_block[1] = SIZE;
+        for (int way = 0; way < 3; way++) {
+            mbd_cuda_gemv call = {.table = table,
+                                  .x = {.count = 1, .format = MBD_F32},
+                                  .rounds = way == 0 && formats[f] != MBD_FP8_E4M3,
+                                  .transpose = way == 2,
+                                  .out_format = MBD_F32};
+            const float *out = run_gemv(&call, x);
+            for (int i = 0; i < SIZE; i++)
+                assert_true(out[i] == FLT_MAX);
+        }
+    }
+    rig_release(NULL);
+}
+
 TEST(integer_products_are_exact_at_the_extremes) {
     enum { WIDTH = 4096 };
     int8_t *least = memset(guarded(WIDTH, true), 0x80, WIDTH);
@@ -238,6 +274,7 @@ int run_gemv_tests(void) {
         cmocka_unit_test(the_tensor_cores_take_every_shape_and_scale),
         cmocka_unit_test(floats_take_long_rows_and_many_of_them),
         cmocka_unit_test(infinity_and_nan_reach_the_results),
+        cmocka_unit_test(a_result_that_fits_survives_overflow_on_its_way),
         cmocka_unit_test(integer_products_are_exact_at_the_extremes),
         cmocka_unit_test(a_vector_out_of_range_is_named),
         cmocka_unit_test(an_empty_sum_is_zero),

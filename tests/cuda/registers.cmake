@@ -13,4 +13,9 @@ foreach(log IN LISTS LOGS)
     list(JOIN functions "\n" functions)
     message(FATAL_ERROR "These use local memory:\n${functions}")
   endif()
+  # Each of the back end's kernels is allowed all of a block's shared memory, which the driver
+  # refuses to one that has any of its own.
+  if(account MATCHES "properties for (mbd_[a-z0-9_]*)\n[^\n]*\n[^\n]* bytes smem")
+    message(FATAL_ERROR "${CMAKE_MATCH_1} has static shared memory")
+  endif()
 endforeach()

@@ -100,6 +100,15 @@ DEVICE void copy_chunk(const mbd_cuda_table &table, int64_t first_row, int64_t c
     }
 }
 
+/* The bits of a value's separate scale. The planner sees to it that shifts find it, in one piece.
+ */
+DEVICE uint32_t fetch_scale_of(const mbd_cuda_table &table, int64_t row, int64_t column) {
+    const mbd_cuda_piece &scales = table.scales.only;
+    return fetch_scale(table.scales.format,
+                       scales.first + (row >> table.scale_shift[0]) * scales.stride,
+                       column >> table.scale_shift[1]);
+}
+
 /* What a warp has summed, as it lies in shared memory when the slices meet. */
 template <int batches> struct tile_sums {
     uint32_t results[batches * TILE_VECTORS][TILE_ROWS]; /* the bits of floats or integers */
@@ -131,15 +140,12 @@ template <mbd_format family, int batches> struct tile_product {
         UNROLL
         for (int half = 0; half < 2; half++) {
             const int64_t row = mbd_min(first_row + lane_index() / 4 + 8 * half, table.rows - 1);
-            const uint8_t *scales =
-                table.scales.only.first + (row >> table.scale_shift[0]) * table.scales.only.stride;
             UNROLL
             for (int i = 0; i < 2; i++) {
                 const int64_t column =
                     mbd_min(chunk * CHUNK_COLUMNS + (4 * i + lane_index() % 4) * MBD_GROUP,
                             table.width - 1);
-                bits[i][half] =
-                    fetch_scale(table.scales.format, scales, column >> table.scale_shift[1]);
+                bits[i][half] = fetch_scale_of(table, row, column);
             }
         }
     }
@@ -250,30 +256,30 @@ template <mbd_format family, int batches> struct tile_product {
     }
 };
 
-/* Codes cannot say which of infinity and NaN a result is, or with what sign. Floats can. */
+DEVICE float scale_of(const mbd_cuda_table &table, int64_t row, int64_t column) {
+    return decode_scale(table.scales.format, fetch_scale_of(table, row, column));
+}
+
+/* For a result that is not finite. Codes cannot say which of infinity and NaN it is, or with what
+ * sign, and it may only have overflowed on its way. */
 template <mbd_format format>
-DEVICE float dot_with_floats(const mbd_cuda_gemv &call, int64_t row, int64_t vector) {
+DEVICE float dot_in_doubles(const mbd_cuda_gemv &call, int64_t row, int64_t vector) {
     const mbd_cuda_table &table = call.table;
     const uint8_t *values = table.values.only.first + row * table.values.only.stride;
-    float total = 0;
+    double total = 0;
     ROLLED
-    for (int64_t column = 0; column < table.width; column++) {
+    for (int64_t column = 0; column < table.width && !isnan(total); column++) {
         float value;
         if constexpr (mbd_formats[format].plain)
             value = mbd_load_plain(format, values, column);
         else
             value = pick(decode_eight<format>(values, table.width, column & ~7), (int)column & 7);
         if (mbd_is_integer(format) && has_scales(&table))
-            value *=
-                decode_scale(table.scales.format,
-                             fetch_scale(table.scales.format,
-                                         table.scales.only.first + (row >> table.scale_shift[0]) *
-                                                                       table.scales.only.stride,
-                                         column >> table.scale_shift[1]));
-        total = fmaf(value, plain_float(call.x.format, call.x.data, vector * table.width + column),
-                     total);
+            value *= scale_of(table, row, column);
+        total +=
+            (double)value * plain_float(call.x.format, call.x.data, vector * table.width + column);
     }
-    return total;
+    return (float)total;
 }
 
 template <mbd_format family>
@@ -281,7 +287,7 @@ DEVICE float finish_result(const mbd_cuda_gemv &call, int64_t row, int64_t vecto
                            float x_sum) {
     const mbd_cuda_table &table = call.table;
     if constexpr (code_layout<family>::is_one_format) {
-        return isfinite(total) ? total : dot_with_floats<family>(call, row, vector);
+        return isfinite(total) ? total : dot_in_doubles<family>(call, row, vector);
     } else {
         constexpr mbd_format rowwise = family == MBD_U4 ? MBD_ROWWISE_U4 : MBD_ROWWISE_U8;
         constexpr mbd_format with_sign = family == MBD_U4 ? MBD_I4 : MBD_I8;
@@ -292,17 +298,12 @@ DEVICE float finish_result(const mbd_cuda_gemv &call, int64_t row, int64_t vecto
                              mbd_column_bytes(rowwise, table.width));
             total = affine.scale * total + affine.bias * x_sum;
         } else if (has_scales(&table) && !has_block_scales(&table)) {
-            total *=
-                decode_scale(table.scales.format,
-                             fetch_scale(table.scales.format,
-                                         table.scales.only.first + (row >> table.scale_shift[0]) *
-                                                                       table.scales.only.stride,
-                                         0));
+            total *= scale_of(table, row, 0);
         }
         return isfinite(total)       ? total
-               : format == rowwise   ? dot_with_floats<rowwise>(call, row, vector)
-               : format == with_sign ? dot_with_floats<with_sign>(call, row, vector)
-                                     : dot_with_floats<family>(call, row, vector);
+               : format == rowwise   ? dot_in_doubles<rowwise>(call, row, vector)
+               : format == with_sign ? dot_in_doubles<with_sign>(call, row, vector)
+                                     : dot_in_doubles<family>(call, row, vector);
     }
 }
 

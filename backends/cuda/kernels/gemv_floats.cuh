@@ -9,6 +9,36 @@ DEVICE const float *float_vectors(const mbd_cuda_gemv &call) {
     return static_cast<const float *>(call.prepared ? call.prepared : call.x.data);
 }
 
+/* As on the CPU, a sum in f32 that may have overflowed on its way is worked out again in f64. */
+DEVICE bool needs_second_pass(const mbd_cuda_table &table, float total) {
+    return !isfinite(total) && (has_scales(&table) || mbd_rounds_vectors(table.values.format));
+}
+
+template <typename reader>
+DEVICE float row_in_doubles(const mbd_cuda_table &table, row_place place, const float *x) {
+    double total = 0;
+    ROLLED
+    for (int64_t column = 0; column < table.width && !isnan(total); column += reader::columns) {
+        const auto weights = reader::decode(table, reader::fetch(table, place, column), column);
+        const auto values = reader::load(x, table.width, column);
+        UNROLL
+        for (int i = 0; i < reader::columns; i++)
+            total += (double)weights.at[i] * values.at[i];
+    }
+    return (float)total;
+}
+
+DEVICE float column_in_doubles(const mbd_cuda_table &table, int64_t column, const float *x) {
+    const int within = (int)(column % any_reader::columns);
+    double total = 0;
+    ROLLED
+    for (int64_t row = 0; row < table.rows && !isnan(total); row++)
+        total +=
+            (double)pick(any_reader::fetch(table, locate(table, row), column - within), within) *
+            x[row];
+    return (float)total;
+}
+
 /* A warp takes a few rows and a few vectors, so that each load of either serves several products,
  * and `slices` warps share those rows' columns. Neighbouring items differ in their vectors, so rows
  * that are needed again come from the caches. */
@@ -89,6 +119,8 @@ template <typename reader> DEVICE void gemv_floats(const mbd_cuda_gemv &call) {
             ROLLED
             for (int other = 0; other < slices; other++)
                 total += partial[other * results + warp.lane];
+            if (!reader::bare_floats && needs_second_pass(table, total))
+                total = row_in_doubles<reader>(table, mine, x + warp.lane / rows * table.width);
             static_cast<float *>(
                 call.out)[(first_vector + warp.lane / rows) * call.out_stride + row] = total;
         }
@@ -147,6 +179,9 @@ DEVICE void transposed_total(const mbd_cuda_gemv &call) {
         UNROLL_BY_4
         for (int64_t slice = 0; slice < call.slices; slice++)
             total += call.partial[slice * results + index];
+        if (needs_second_pass(call.table, total))
+            total = column_in_doubles(call.table, index % width,
+                                      float_vectors(call) + index / width * call.table.rows);
         static_cast<float *>(call.out)[index / width * call.out_stride + index % width] = total;
     }
 }

@@ -12,6 +12,9 @@ typedef enum kernel {
 /* Enough of a grid's warps in each multiprocessor to keep its share of memory's latency covered. */
 enum { BUSY_WARPS = 32 };
 
+_Static_assert(sizeof((mbd_cuda_launch *)NULL)->arguments <= 4096,
+               "before CUDA 12.1, a kernel's parameters hold 4 KiB");
+
 int mbd_cuda_kernel_count(void) {
     return KERNELS;
 }

@@ -45,6 +45,7 @@ template <mbd_format format, int count> struct tuned_reader {
     static constexpr int columns = count;
     static constexpr bool tuned = true;
     static constexpr bool scaled = TAKES_SCALES(format);
+    static constexpr bool bare_floats = !scaled && mbd_formats[format].plain;
 
     static constexpr bool in_blocks = format == MBD_Q8_0 || format == MBD_Q4_0;
     static constexpr int bytes =
@@ -134,6 +135,7 @@ struct any_reader {
     static constexpr int columns = ANY_COLUMNS;
     static constexpr bool tuned = false;
     static constexpr bool scaled = true;
+    static constexpr bool bare_floats = false;
 
     using raw = floats<columns>;
 

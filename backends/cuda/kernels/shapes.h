@@ -47,7 +47,7 @@
     KERNEL(gemv_any, gemv, BLOCK, 2, gemv_floats<any_reader>)                    \
     KERNEL(gemv_wide, gemv, BLOCK, 2, gemv_wide)                                 \
     KERNEL(transposed_any, gemv, BLOCK, 2, transposed<any_reader>)               \
-    KERNEL(transposed_total, gemv, BLOCK, 4, transposed_total)                   \
+    KERNEL(transposed_total, gemv, BLOCK, 3, transposed_total)                   \
     KERNEL(prepare_floats, gemv, BLOCK, 4, prepare_floats)                       \
     KERNEL(prepare_codes, gemv, BLOCK, 4, prepare_codes)                         \
     KERNEL(hash, hash, BLOCK, 4, hash)                                           \

@@ -37,8 +37,11 @@ DEVICE void prepare_floats(const mbd_cuda_gemv &call) {
         const int64_t index = item / (groups * WARP) * call.x.length + column;
         float value = column < call.x.length ? (float)checked_x(call, index) : 0;
         const float largest = largest_among<WARP>(&value, 1);
-        if (call.rounds && isfinite(largest))
+        if (call.rounds && isfinite(largest)) {
             value = largest / 127 * (float)mbd_x_code(mbd_x_rounding_for(largest), value);
+            /* 127 steps of the very largest floats round up past them. */
+            value = isinf(value) ? copysignf(largest, value) : value;
+        }
         if (column < call.x.length)
             static_cast<float *>(call.prepared)[index] = value;
     }
