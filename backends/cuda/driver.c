@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#define SYMBOL_OF(function) #function
-
 mbd_cuda_driver cuda;
 
 static bool started;
@@ -58,7 +56,7 @@ static mbd_status find(void *library, const char *symbol, void *function, mbd_er
 
 /* Kernels from one major version of the toolkit load on any driver of that version or later. */
 static mbd_status check_version(void *library, mbd_error *error) {
-    __typeof__(cuDriverGetVersion) *get_version = NULL;
+    PFN_cuDriverGetVersion_v2020 get_version = NULL;
     int version = 0;
     MBD_TRY(find(library, "cuDriverGetVersion", (void *)&get_version, error));
     if (get_version(&version) != CUDA_SUCCESS)
@@ -81,7 +79,8 @@ mbd_status mbd_cuda_start(mbd_error *error) {
         return MBD_FAIL(error, MBD_ERROR_DEVICE,
                         "CUDA needs the NVIDIA driver, and none was found (%s)", dlerror());
     MBD_TRY(check_version(library, error));
-#define X(function) MBD_TRY(find(library, SYMBOL_OF(function), (void *)&cuda.function, error));
+#define X(function, suffix, since) \
+    MBD_TRY(find(library, #function suffix, (void *)&cuda.function, error));
     MBD_CUDA_FUNCTIONS(X)
 #undef X
     CUDA_TRY(cuInit(0), "start", error);

@@ -2,58 +2,61 @@
 #ifndef MBD_CUDA_DRIVER_H
 #define MBD_CUDA_DRIVER_H
 
-#include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include "base/arith.h"
 #include "base/error.h"
 
-/* cuda.h turns many of these names into versioned ones, such as cuMemAlloc_v2, both here and where
- * they are called. None is a _ptsz form, so the stream NULL is the legacy default stream. */
-#define MBD_CUDA_FUNCTIONS(X)            \
-    X(cuInit)                            \
-    X(cuGetErrorName)                    \
-    X(cuGetErrorString)                  \
-    X(cuDeviceGetCount)                  \
-    X(cuDeviceGet)                       \
-    X(cuDeviceGetName)                   \
-    X(cuDeviceGetAttribute)              \
-    X(cuDeviceTotalMem)                  \
-    X(cuDevicePrimaryCtxRetain)          \
-    X(cuDevicePrimaryCtxRelease)         \
-    X(cuCtxGetCurrent)                   \
-    X(cuCtxPushCurrent)                  \
-    X(cuCtxPopCurrent)                   \
-    X(cuCtxSynchronize)                  \
-    X(cuThreadExchangeStreamCaptureMode) \
-    X(cuModuleLoadData)                  \
-    X(cuModuleUnload)                    \
-    X(cuModuleGetFunction)               \
-    X(cuFuncSetAttribute)                \
-    X(cuLaunchKernel)                    \
-    X(cuStreamCreate)                    \
-    X(cuStreamDestroy)                   \
-    X(cuStreamIsCapturing)               \
-    X(cuStreamSynchronize)               \
-    X(cuEventCreate)                     \
-    X(cuEventDestroy)                    \
-    X(cuEventRecord)                     \
-    X(cuEventSynchronize)                \
-    X(cuEventElapsedTime)                \
-    X(cuMemGetInfo)                      \
-    X(cuMemAlloc)                        \
-    X(cuMemFree)                         \
-    X(cuMemHostAlloc)                    \
-    X(cuMemFreeHost)                     \
-    X(cuMemHostRegister)                 \
-    X(cuMemHostUnregister)               \
-    X(cuMemHostGetDevicePointer)         \
-    X(cuMemcpyAsync)                     \
-    X(cuMemcpy2DAsync)                   \
-    X(cuMemsetD8Async)                   \
-    X(cuPointerGetAttributes)
+/* X(function, the suffix of its symbol, the version of CUDA that brought that symbol). cuda.h would
+ * choose the newest symbols, some of which the earlier drivers of its own major version lack. None
+ * is a _ptsz form, so the stream NULL is the legacy default stream. */
+#define MBD_CUDA_FUNCTIONS(X)                       \
+    X(cuInit, "", 2000)                             \
+    X(cuGetErrorName, "", 6000)                     \
+    X(cuGetErrorString, "", 6000)                   \
+    X(cuDeviceGetCount, "", 2000)                   \
+    X(cuDeviceGet, "", 2000)                        \
+    X(cuDeviceGetName, "", 2000)                    \
+    X(cuDeviceGetAttribute, "", 2000)               \
+    X(cuDeviceTotalMem, "_v2", 3020)                \
+    X(cuDevicePrimaryCtxRetain, "", 7000)           \
+    X(cuDevicePrimaryCtxRelease, "_v2", 11000)      \
+    X(cuCtxGetCurrent, "", 4000)                    \
+    X(cuCtxPushCurrent, "_v2", 4000)                \
+    X(cuCtxPopCurrent, "_v2", 4000)                 \
+    X(cuCtxSynchronize, "", 2000)                   \
+    X(cuThreadExchangeStreamCaptureMode, "", 10010) \
+    X(cuModuleLoadData, "", 2000)                   \
+    X(cuModuleUnload, "", 2000)                     \
+    X(cuModuleGetFunction, "", 2000)                \
+    X(cuFuncSetAttribute, "", 9000)                 \
+    X(cuLaunchKernel, "", 4000)                     \
+    X(cuStreamCreate, "", 2000)                     \
+    X(cuStreamDestroy, "_v2", 4000)                 \
+    X(cuStreamIsCapturing, "", 10000)               \
+    X(cuStreamSynchronize, "", 2000)                \
+    X(cuEventCreate, "", 2000)                      \
+    X(cuEventDestroy, "_v2", 4000)                  \
+    X(cuEventRecord, "", 2000)                      \
+    X(cuEventSynchronize, "", 2000)                 \
+    X(cuEventElapsedTime, "", 2000)                 \
+    X(cuMemGetInfo, "_v2", 3020)                    \
+    X(cuMemAlloc, "_v2", 3020)                      \
+    X(cuMemFree, "_v2", 3020)                       \
+    X(cuMemHostAlloc, "", 2020)                     \
+    X(cuMemFreeHost, "", 2000)                      \
+    X(cuMemHostRegister, "_v2", 6050)               \
+    X(cuMemHostUnregister, "", 4000)                \
+    X(cuMemHostGetDevicePointer, "_v2", 3020)       \
+    X(cuMemcpyAsync, "", 4000)                      \
+    X(cuMemcpy2DAsync, "_v2", 3020)                 \
+    X(cuMemsetD8Async, "", 3020)                    \
+    X(cuPointerGetAttributes, "", 7000)
 
 typedef struct mbd_cuda_driver {
-#define X(function) __typeof__(function) *function; /* NOLINT(bugprone-macro-parentheses) */
+#define X(function, suffix, since)                                             \
+    _Static_assert((since) <= 12000, "not every driver for CUDA 12 has this"); \
+    PFN_##function##_v##since function;
     MBD_CUDA_FUNCTIONS(X)
 #undef X
 } mbd_cuda_driver;

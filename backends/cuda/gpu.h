@@ -108,6 +108,7 @@ typedef struct mbd_gpu_address {
     unsigned type;
     unsigned managed;
     int ordinal;
+    CUdeviceptr for_kernels; /* of the current context */
 } mbd_gpu_address;
 
 mbd_status mbd_gpu_identify(const void *data, mbd_gpu_address *address, mbd_error *error);

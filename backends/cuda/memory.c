@@ -10,10 +10,10 @@ enum {
 };
 
 mbd_status mbd_gpu_identify(const void *data, mbd_gpu_address *address, mbd_error *error) {
-    CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                   CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    void *values[] = {&address->type, &address->managed, &address->ordinal};
+    CUpointer_attribute names[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+    void *values[] = {&address->type, &address->managed, &address->ordinal, &address->for_kernels};
     *address = (mbd_gpu_address){0};
     /* Unlike the call for one attribute, this one succeeds for an address that CUDA never gave. */
     return mbd_cuda_status(
@@ -30,6 +30,12 @@ mbd_status mbd_gpu_check(void *device, void *stream, const char *name, const voi
     if (address.type == CU_MEMORYTYPE_DEVICE && !address.managed && address.ordinal != gpu->index)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "%s must be on cuda:%d, not on cuda:%d", name,
                         gpu->index, address.ordinal);
+    /* Some systems give registered memory a second address, and kernels can follow only that. */
+    if (address.type == CU_MEMORYTYPE_HOST && address.for_kernels != mbd_cuda_address(data))
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "%s must be at an address that cuda:%d can follow: for this registered "
+                        "memory, that is the one from cudaHostGetDevicePointer",
+                        name, gpu->index);
     /* What a graph allocates for itself has an address before it has any memory. */
     if (address.type || (data && mbd_gpu_require_live(stream, name, NULL) == MBD_ERROR_ARGUMENT))
         return MBD_OK;

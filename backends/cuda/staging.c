@@ -87,11 +87,19 @@ static mbd_status measure(trial *job, mbd_gpu_table *table, mbd_error *error) {
         return MBD_OK;
     MBD_GPU_ENTER(job->gpu, MBD_GPU_TO_MANAGE, error);
     const int64_t id_bytes = batch * (int64_t)sizeof(int32_t);
+    const int64_t out_bytes = batch * row_bytes;
+    const int64_t spare_stride = mbd_round_up(row_bytes, table->view.values.alignment);
     void *ids = NULL;
-    MBD_TRY(mbd_gpu_begin(job->gpu, id_bytes + batch * row_bytes, &job->launch, &ids, error));
+    MBD_TRY(mbd_gpu_begin(job->gpu, id_bytes + out_bytes + table->view.rows * spare_stride,
+                          &job->launch, &ids, error));
     job->call.report = (mbd_cuda_report){((mbd_gpu_visit *)job->launch.visit)->fault, 0};
     job->call.ids.data = ids;
     job->call.out = (uint8_t *)ids + id_bytes;
+    /* The caller's rows may come from a stream's pool, and not yet exist for any other stream.
+     * Spare memory of the same shape takes as long to gather from. */
+    if (table->residence == MBD_GPU_WRAPPED)
+        job->call.table.values.only =
+            (mbd_cuda_piece){0, (uint8_t *)job->call.out + out_bytes, spare_stride};
     mbd_status status = upload_random_ids(job, ids, batch, error);
     if (status == MBD_OK)
         status = compare(job, batch, table, error);

@@ -7,11 +7,13 @@ target_link_options(cuda_stand_in PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
 add_executable(test_cuda_backend backend_tests.c fixture.c result_tests.c stream_tests.c)
-target_include_directories(test_cuda_backend PRIVATE ../../c)
+target_include_directories(test_cuda_backend PRIVATE ../../c ${PROJECT_SOURCE_DIR})
 target_include_directories(test_cuda_backend SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 target_link_libraries(test_cuda_backend PRIVATE test_support ${CMAKE_DL_LIBS})
 target_compile_options(test_cuda_backend PRIVATE -O1)
-target_compile_definitions(test_cuda_backend PRIVATE STAND_IN="$<TARGET_SONAME_FILE:cuda_stand_in>")
+find_file(CUDA_STUB libcuda.so HINTS ${CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib/stubs lib64/stubs NO_DEFAULT_PATH)
+target_compile_definitions(test_cuda_backend PRIVATE STAND_IN="$<TARGET_SONAME_FILE:cuda_stand_in>"
+                                                     NVIDIAS_STUB="${CUDA_STUB}")
 set_target_properties(test_cuda_backend PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 # Without the kernels' image a real GPU is of no use, and this file tells the tests so.
 set(only ${CMAKE_CURRENT_BINARY_DIR}/stand-in-only)

@@ -1,8 +1,34 @@
 /* The CUDA back end through the public API: refusals and failures, and the list of all tests. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "backends/cuda/driver.h"
 #include "fixture.h"
+
+/* The stand-in follows cuda.h, so it stands for the symbols that the back end names only if these
+ * hold. */
+#define X(function, suffix, since)                                 \
+    _Static_assert(_Generic(&(function), PFN_##function##_v##since \
+                            : true, default                        \
+                            : false),                              \
+                   #function " differs from its declaration in cuda.h");
+MBD_CUDA_FUNCTIONS(X)
+#undef X
+
+/* The toolkit's library for linking exports what the driver does. */
+GPU_TEST(nvidias_stub_has_every_symbol) {
+    void *stub = dlopen(NVIDIAS_STUB, RTLD_NOW | RTLD_LOCAL);
+    if (!stub)
+        skip();
+#define X(function, suffix, since) #function suffix,
+    static const char *const symbols[] = {MBD_CUDA_FUNCTIONS(X)};
+#undef X
+    for (size_t i = 0; i < LENGTH(symbols); i++)
+        if (!dlsym(stub, symbols[i]))
+            fail_msg("the driver has no %s", symbols[i]);
+    (void)dlclose(stub);
+}
 
 /* The other tests lean on these three. */
 GPU_TEST(the_stand_in_is_strict) {
@@ -76,6 +102,33 @@ GPU_TEST(any_failure_leaks_nothing) {
         EXPECT_ERROR(mbd_device_open("cuda:1", &second, &test_error), MBD_ERROR_MEMORY, "");
         assert_int_equal(fake->resources, resources);
     }
+}
+
+GPU_TEST(kernels_get_only_addresses_that_hold) {
+    require_stand_in();
+    const mbd_array array = mbd_matrix(on_gpu((float[]){1, 2}, 2 * sizeof(float)), MBD_F32, 2, 1);
+    const mbd_wrap_options wrap = {.size = sizeof wrap, .device = gpu};
+    mbd_table *table = NULL;
+    fake->unready = array.data;
+    EXPECT_OK(mbd_table_wrap(&array, &wrap, &table, &test_error));
+    fake->unready = NULL;
+
+    int32_t *id = room_for(MBD_I32, 1);
+    *id = 1;
+    enter_context();
+    EXPECT_CUDA(DRIVER(cuMemHostRegister)(id, sizeof *id, CU_MEMHOSTREGISTER_DEVICEMAP));
+    const mbd_queue queue = queue_with(0);
+    const mbd_gather_options options = {.size = sizeof options, .queue = &queue};
+    void *out = on_gpu(NULL, sizeof(float));
+    EXPECT_OK(mbd_gather(table, mbd_ids32(id, 1), &options, out, &test_error));
+    assert_memory_equal(from_gpu(out, sizeof(float)), &(float){2}, sizeof(float));
+    fake->registers_elsewhere = true;
+    EXPECT_ERROR(mbd_gather(table, mbd_ids32(id, 1), &options, out, &test_error),
+                 MBD_ERROR_ARGUMENT, "cudaHostGetDevicePointer");
+    fake->registers_elsewhere = false;
+    EXPECT_CUDA(DRIVER(cuMemHostUnregister)(id));
+    leave_context();
+    mbd_table_close(table);
 }
 
 GPU_TEST(wrong_places_are_refused) {

@@ -23,6 +23,8 @@ typedef struct stand_in_state {
     /* Kernels between two timed events do not run. A gather takes a set time there, and a staged
      * one less from this many ids on; with 0, never. */
     int64_t staging_wins_from;
+    bool registers_elsewhere; /* registered memory is said to have another address for kernels */
+    const void *unready;      /* GPU memory that no kernel may be given yet */
 } stand_in_state;
 
 MBD_API stand_in_state *stand_in(void);

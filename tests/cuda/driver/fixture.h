@@ -48,6 +48,7 @@ void leave_context(void);
 #define GPU_TEST(name) void name(void **state __attribute__((unused)))
 #define GPU_TESTS(X)                          \
     X(the_stand_in_is_strict)                 \
+    X(nvidias_stub_has_every_symbol)          \
     X(every_format_agrees_with_the_cpu)       \
     X(tables_come_back_as_they_went)          \
     X(known_bags)                             \
@@ -67,6 +68,7 @@ void leave_context(void);
     X(threads_keep_their_own_faults)          \
     X(a_forked_child_is_refused)              \
     X(any_failure_leaks_nothing)              \
+    X(kernels_get_only_addresses_that_hold)   \
     X(wrong_places_are_refused)               \
     X(wrong_names_and_options_are_refused)
 

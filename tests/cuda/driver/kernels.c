@@ -136,7 +136,7 @@ static pointers list_pointers(const operation *work) {
 static void run_kernel(const operation *work, CUcontext context) {
     const pointers list = list_pointers(work);
     for (int i = 0; i < list.count; i++)
-        if (!is_reachable(context, list.all[i]))
+        if (!is_reachable(context, list.all[i]) || list.all[i] == state.unready)
             context->broken = CUDA_ERROR_ILLEGAL_ADDRESS;
     if (context->broken || work->timed)
         return;

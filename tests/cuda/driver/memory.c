@@ -190,6 +190,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *names, void
             *(int *)values[i] = found ? (int)(found->context - contexts) : CU_DEVICE_INVALID;
         else if (names[i] == CU_POINTER_ATTRIBUTE_BUFFER_ID)
             *(unsigned long long *)values[i] = (uintptr_t)found;
+        else if (names[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+            *(CUdeviceptr *)values[i] = !is_reachable(current_context(), pointer_to(address)) ? 0
+                                        : found->kind == REGISTERED && state.registers_elsewhere
+                                            ? ~address
+                                            : address;
         else if (names[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED)
             *(bool *)values[i] = false;
         else

@@ -244,6 +244,10 @@ CUresult cuEventSynchronize(CUevent event) {
     return event->context->broken;
 }
 
+/* Drivers before CUDA 12.8 have only the first version of this. */
+#undef cuEventElapsedTime
+MBD_API CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop);
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent stop) {
     CALL(NEEDS_CONTEXT | MAY_FAIL);
     REQUIRE(start->timed && stop->timed && start->stream && stop->stream,
