@@ -122,20 +122,28 @@ static bool open_program(dpu_job *dpu) {
 }
 
 /* A pipe can be read only once, so it is taken to hold source. */
-static bool is_elf_file(const char *path) {
+static bool find_if_elf(const char *path, bool *is_elf) {
     struct stat status;
-    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    if (stat(path, &status) != 0)
+        return FAIL("cannot open %s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return true;
+    FILE *file = fopen(path, "rb");
     if (!file)
-        return false;
+        return FAIL("cannot open %s: %s", path, strerror(errno));
     char magic[4];
-    const bool is_elf = fread(magic, sizeof magic, 1, file) && memcmp(magic, "\177ELF", 4) == 0;
+    *is_elf = fread(magic, sizeof magic, 1, file) && memcmp(magic, "\177ELF", 4) == 0;
+    const bool done = !ferror(file) || FAIL("cannot read %s: %s", path, strerror(errno));
     fclose(file);
-    return is_elf;
+    return done;
 }
 
 static bool open_or_assemble(dpu_job *dpu) {
     const option_value *given = dpu->work->given, *path = &given[OPTION_DPU_PROGRAM_OR_SOURCE];
-    if (!is_elf_file(path->text))
+    bool is_elf = false;
+    if (!find_if_elf(path->text, &is_elf))
+        return false;
+    if (!is_elf)
         return assemble(dpu);
     if (path->next || given[OPTION_DPU_DEFINE].text || given[OPTION_DPU_CHIP].text)
         return FAIL_USAGE(dpu->work->command->name,

@@ -1,5 +1,6 @@
 /* What `membound dpu run` has to say, as text and as JSON. */
 #include "dpu_job.h"
+#include "io/decimal.h"
 #include "io/json.h"
 #include "io/print.h"
 #include "io/text_file.h"
@@ -145,42 +146,71 @@ static json_t *json_of_run(const dpu_job *dpu) {
     // clang-format on
 }
 
-/* What jansson cannot hold as a number becomes a string. */
-static json_t *json_of_value(mbd_format format, const void *at) {
+/* Returns the end of the text. What JSON cannot hold as a number becomes a string. */
+static char *write_value(char *out, mbd_format format, const void *at) {
     int64_t whole = 0;
-    if (mbd_format_describe(format)->kind == MBD_KIND_FLOAT) {
-        double real = NAN;
-        (void)mbd_cast(format, at, MBD_F64, &real, 1, NULL);
-        return isfinite(real) ? json_real(real) : json_sprintf("%g", isnan(real) ? NAN : real);
+    double real = NAN;
+    if (format == MBD_U64)
+        return decimal_u64(out, *(uint64_t *)memcpy(&whole, at, sizeof whole));
+    if (mbd_format_describe(format)->kind != MBD_KIND_FLOAT) {
+        (void)mbd_cast(format, at, MBD_I64, &whole, 1, NULL);
+        return decimal_i64(out, whole);
     }
-    if (mbd_cast(format, at, MBD_I64, &whole, 1, NULL) == MBD_OK)
-        return json_integer(whole);
-    uint64_t large = 0;
-    memcpy(&large, at, sizeof large);
-    return json_sprintf("%" PRIu64, large);
+    (void)mbd_cast(format, at, MBD_F64, &real, 1, NULL);
+    if (!isfinite(real))
+        return stpcpy(out, isnan(real) ? "\"nan\"" : real > 0 ? "\"inf\"" : "\"-inf\"");
+    return format == MBD_F64 ? decimal_f64(out, real) : decimal_f32(out, (float)real);
 }
 
-static json_t *json_of_place(const dpu_job *dpu, const dpu_place *place) {
-    json_t *rows = json_array();
-    for (int i = 0; rows && i < dpu->dpus; i++) {
-        json_t *row = json_array();
+/* Writes and releases an object, without its braces. */
+static bool print_members(json_t *object, size_t flags) {
+    if (!object)
+        return FAIL("out of memory: could not build the JSON");
+    json_dumpf(object, stdout, JSON_EMBED | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6) | flags);
+    json_decref(object);
+    return true;
+}
+
+/* The values are written as they go: all of MRAM would take gigabytes as jansson's objects. */
+static bool print_place(const dpu_job *dpu, const dpu_place *place) {
+    const int64_t value_bytes = mbd_format_row_bytes(place->format, 1);
+    fputs("\n    {", stdout);
+    if (!print_members(json_pack("{s:o, s:I, s:s}", "symbol", json_of_name(place->name), "offset",
+                                 (json_int_t)place->offset, "format",
+                                 mbd_format_name(place->format)),
+                       0))
+        return false;
+    fputs(", \"values\": [", stdout);
+    for (int i = 0; i < dpu->dpus && !ferror(stdout); i++) {
         const uint8_t *at = dpu_place_memory(dpu, place, i);
-        for (int64_t k = 0; row && k < place->count; k++)
-            row = json_appended(
-                row, json_of_value(place->format, at + k * mbd_format_row_bytes(place->format, 1)));
-        rows = json_appended(rows, row);
+        fputs(i ? ",\n      [" : "\n      [", stdout);
+        for (int64_t k = 0; k < place->count; k++) {
+            char text[DECIMAL_ROOM + 2];
+            char *end = write_value(text, place->format, at + k * value_bytes);
+            end = stpcpy(end, k + 1 < place->count ? ", " : "]");
+            fwrite_unlocked(text, 1, (size_t)(end - text), stdout);
+        }
     }
-    return json_pack("{s:o, s:I, s:s, s:o}", "symbol", json_of_name(place->name), "offset",
-                     (json_int_t)place->offset, "format", mbd_format_name(place->format), "values",
-                     rows);
+    fputs("]}", stdout);
+    return true;
 }
 
 static bool print_json(const dpu_job *dpu) {
-    json_t *outputs = json_array();
-    for (int i = 0; outputs && i < dpu->place_count; i++)
-        if (is_printed(&dpu->places[i]))
-            outputs = json_appended(outputs, json_of_place(dpu, &dpu->places[i]));
-    return json_print(stdout, with_member(json_of_run(dpu), "outputs", outputs));
+    fputs("{\n  \"outputs\": [", stdout);
+    const char *comma = "";
+    for (const dpu_place *place = dpu->places; place < dpu->places + dpu->place_count; place++) {
+        if (!is_printed(place))
+            continue;
+        fputs(comma, stdout);
+        comma = ",";
+        if (!print_place(dpu, place))
+            return false;
+    }
+    fputs("],", stdout);
+    if (!print_members(json_of_run(dpu), JSON_INDENT(2)))
+        return false;
+    puts("}");
+    return true;
 }
 
 static bool print_stats(FILE *out, const void *dpu) {

@@ -90,6 +90,21 @@ def test_types_offsets_and_files(membound, npy):
     assert np.load("o.npy").tobytes() == Path("o.bin").read_bytes() == wanted
 
 
+def test_json_keeps_every_digit(membound, npy):
+    for values, format, wanted in [
+        (
+            np.float32([1.2345678e-20, -np.inf, np.nan, -3]),
+            "f32",
+            [1.2345678e-20, "-inf", "nan", -3],
+        ),
+        (np.float64([np.pi, 1e300]), "f64", [np.pi, 1e300]),
+        (np.uint64([2**64 - 1, 0]), "u64", [2**64 - 1, 0]),
+    ]:
+        line = f"--dpus 2 --set io={npy('x', values)} --get io:{format} --get odd:i16 --json"
+        outputs = json.loads(membound("dpu", "run", source(ECHO), *line.split()).stdout)["outputs"]
+        assert [each["values"] for each in outputs] == [[wanted] * 2, [[0, 0, 0]] * 2]
+
+
 def test_includes_defines_and_several_sources(membound):
     source('.include "deeper.inc"', "lib/macros.inc")
     source(".macro put value; sw zero, out, \\value; .endm", "lib/deeper.inc")
