@@ -28,6 +28,25 @@ modelled constant(double value) {
     return (modelled){{value, value, value}};
 }
 
+/* Makes one DPU with a kernel on it. Close the model even if this fails. */
+static mbd_status load_kernel(const char *name, const mbd_dpu_define *defines, size_t count,
+                              mbd_dpu_model **model, mbd_error *error) {
+    mbd_dpu_program *program = NULL;
+    MBD_TRY(dpu_assemble_kernel(name, MBD_DPU_V1B, defines, count, &program, error));
+    mbd_status status = mbd_dpu_model_create(1, model, error);
+    if (status == MBD_OK)
+        status = mbd_dpu_model_load(*model, program, error);
+    mbd_dpu_program_close(program);
+    return status;
+}
+
+static mbd_status run_under(mbd_dpu_model *model, int rule, mbd_dpu_run_result *run,
+                            mbd_error *error) {
+    mbd_dpu_run_options options = MBD_DPU_RUN_OPTIONS_INIT;
+    options.hazard_rule = (mbd_dpu_hazard_rule)rule;
+    return mbd_dpu_model_run(model, &options, run, error);
+}
+
 /* ---- The microbenchmark ---- */
 
 /* The paper's million elements would only repeat the same block more often. */
@@ -56,11 +75,9 @@ static mbd_status time_arithmetic(arithmetic_case test, mbd_dpu_model *model, mo
         mbd_store_u32(before + at, (uint32_t)random_word() >> (test.element_bytes == 4));
     MBD_TRY(mbd_dpu_model_write(model, 0, "scalar", 0, &test.scalar, sizeof test.scalar, error));
     FOR_EACH_RULE (rule) {
-        mbd_dpu_run_options options = MBD_DPU_RUN_OPTIONS_INIT;
-        options.hazard_rule = (mbd_dpu_hazard_rule)rule;
         uint32_t ticks[MOST_TASKLETS], most = 0;
         MBD_TRY(mbd_dpu_model_write(model, 0, DPU_HEAP, 0, before, (size_t)bytes, error));
-        MBD_TRY(mbd_dpu_model_run(model, &options, NULL, error));
+        MBD_TRY(run_under(model, rule, NULL, error));
         MBD_TRY(mbd_dpu_model_read(model, 0, DPU_HEAP, 0, after, (size_t)bytes, error));
         MBD_TRY(mbd_dpu_model_read(model, 0, "ticks", 0, ticks, 4 * (size_t)test.tasklets, error));
         MBD_TRY(check_elements(test, before, after, bytes, error));
@@ -78,18 +95,61 @@ mbd_status run_arithmetic(arithmetic_case test, modelled *mops, mbd_error *error
                                       {"UNROLL", test.unroll},
                                       {"TASKLETS", test.tasklets},
                                       {"BLOCKS", BLOCKS}};
-    mbd_dpu_program *program = NULL;
     mbd_dpu_model *model = NULL;
-    MBD_TRY(dpu_assemble_kernel("arithmetic.s", MBD_DPU_V1B, defines, MBD_COUNT(defines), &program,
-                                error));
-    mbd_status status = mbd_dpu_model_create(1, &model, error);
-    if (status == MBD_OK)
-        status = mbd_dpu_model_load(model, program, error);
+    mbd_status status = load_kernel("arithmetic.s", defines, MBD_COUNT(defines), &model, error);
     if (status == MBD_OK)
         status = time_arithmetic(test, model, mops, error);
     mbd_dpu_model_close(model);
-    mbd_dpu_program_close(program);
     return status;
+}
+
+/* ---- Dot products as a compiler leaves them ---- */
+
+static mbd_status time_dot_product(dpu_dot_loop loop, mbd_dpu_model *model, modelled *cycles,
+                                   mbd_error *error) {
+    const mbd_format format = loop == DOT_PLANES ? MBD_BITPLANE_I4 : MBD_I8;
+    const int count = loop == DOT_PLANES ? 2 * BLOCK_BYTES : BLOCK_BYTES;
+    int8_t values[4 * BLOCK_BYTES] = {0};
+    uint8_t stored[2 * BLOCK_BYTES];
+    int32_t wanted = 0, sums[MOST_TASKLETS];
+    for (int i = 0; i < 2 * count; i++)
+        values[i] = (int8_t)((int)(random_word() & 15) - 8);
+    for (int i = 0; i < count; i++)
+        wanted += values[i] * values[count + i];
+    (void)mbd_cast_row(MBD_I8, (const uint8_t *)values, format, stored, 2 * count);
+    MBD_TRY(mbd_dpu_model_write(model, 0, "operands", 0, stored, sizeof stored, error));
+    FOR_EACH_RULE (rule) {
+        mbd_dpu_run_result run;
+        MBD_TRY(run_under(model, rule, &run, error));
+        MBD_TRY(mbd_dpu_model_read(model, 0, "sums", 0, sums, sizeof sums, error));
+        const result name = {"dot product", format, .detail = "a modelled DPU"};
+        for (int i = 0; i < MOST_TASKLETS; i++)
+            MBD_TRY(check_answer(&name, i, sums[i], wanted, 0, error));
+        cycles->under[rule] = (double)run.cycles / (MOST_TASKLETS * count);
+    }
+    return MBD_OK;
+}
+
+mbd_status run_compiled_dot(dpu_dot_loop loop, modelled_range *cycles, mbd_error *error) {
+    enum { CHOICES = 1 << 4 };
+    *cycles = (modelled_range){constant(INFINITY), constant(0), constant(0)};
+    for (int banks = 0; banks < CHOICES; banks++) {
+        const mbd_dpu_define defines[] = {{"LOOP", loop}, {"BANKS", banks}};
+        mbd_dpu_model *model = NULL;
+        modelled one = {0};
+        mbd_status status =
+            load_kernel("compiled_dots.s", defines, MBD_COUNT(defines), &model, error);
+        if (status == MBD_OK)
+            status = time_dot_product(loop, model, &one, error);
+        mbd_dpu_model_close(model);
+        MBD_TRY(status);
+        FOR_EACH_RULE (rule) {
+            cycles->least.under[rule] = fmin(cycles->least.under[rule], one.under[rule]);
+            cycles->mean.under[rule] += one.under[rule] / CHOICES;
+            cycles->most.under[rule] = fmax(cycles->most.under[rule], one.under[rule]);
+        }
+    }
+    return MBD_OK;
 }
 
 /* ---- GEMV, through the table API ---- */

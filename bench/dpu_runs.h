@@ -35,6 +35,16 @@ typedef struct arithmetic_case {
 
 mbd_status run_arithmetic(arithmetic_case test, modelled *mops, mbd_error *error);
 
+/* The values of LOOP in backends/dpu/kernels/compiled_dots.s. */
+typedef enum dpu_dot_loop { DOT_PLAIN_BYTES, DOT_WIDE_BYTES, DOT_PLANES, DOT_LOOPS } dpu_dot_loop;
+
+typedef struct modelled_range {
+    modelled least, mean, most;
+} modelled_range;
+
+/* Cycles for each product, over every choice of banks for the loop's registers. */
+mbd_status run_compiled_dot(dpu_dot_loop loop, modelled_range *cycles, mbd_error *error);
+
 /* A product on one DPU. The weights are uniform between two values. */
 typedef struct shard_case {
     mbd_format format, x_format;

@@ -140,6 +140,35 @@ static mbd_status dot_product_figure(bench *run, mbd_error *error) {
     return MBD_OK;
 }
 
+/* The kernels above were written to avoid hazards, but the paper's came from a compiler that takes
+ * no account of them. The published cycles are those of its GEMV. */
+static mbd_status compiled_dot_figure(bench *run, mbd_error *error) {
+    static const char *const names[DOT_LOOPS] = {"baseline", "optimised", "bit-serial"};
+    static const double published[DOT_LOOPS] = {0, 3.14, 2.04};
+    static const struct {
+        dpu_dot_loop faster, slower;
+        double published;
+    } gains[] = {{DOT_WIDE_BYTES, DOT_PLAIN_BYTES, 2.7 / 1.22},
+                 {DOT_PLANES, DOT_PLAIN_BYTES, 2.7},
+                 {DOT_PLANES, DOT_WIDE_BYTES, 1.22}};
+    modelled_range of[DOT_LOOPS];
+    print_figure(run, "9-compiled", "Figure 9 again, over every choice of banks for the registers");
+    for (dpu_dot_loop loop = 0; loop < DOT_LOOPS; loop++) {
+        MBD_TRY(run_compiled_dot(loop, &of[loop], error));
+        print_modelled(run, of[loop].least, "cycles/MAC", 0, "%s, least", names[loop]);
+        print_modelled(run, of[loop].mean, "cycles/MAC", published[loop], "%s, mean", names[loop]);
+        print_modelled(run, of[loop].most, "cycles/MAC", 0, "%s, most", names[loop]);
+    }
+    for (size_t i = 0; i < MBD_COUNT(gains); i++) {
+        const modelled_range slower = of[gains[i].slower], faster = of[gains[i].faster];
+        print_modelled(run, ratio_of(slower.least, faster.most), "times", gains[i].published,
+                       "%s over %s, least", names[gains[i].faster], names[gains[i].slower]);
+        print_modelled(run, ratio_of(slower.most, faster.least), "times", gains[i].published,
+                       "%s over %s, most", names[gains[i].faster], names[gains[i].slower]);
+    }
+    return MBD_OK;
+}
+
 /* A call on the whole server, in milliseconds. */
 typedef struct server_time {
     modelled compute;
@@ -296,6 +325,7 @@ mbd_status suite_dpu(bench *run, arena memory, mbd_error *error) {
                "explains the differences.");
     MBD_TRY(arithmetic_figures(run, error));
     MBD_TRY(dot_product_figure(run, error));
+    MBD_TRY(compiled_dot_figure(run, error));
     MBD_TRY(server_figures(run, error));
     print_figure(run, "faster", "Faster kernels: a shard of width 16384, write-back included");
     static const int64_t rows[] = {960, 961, 128, 16, 1};

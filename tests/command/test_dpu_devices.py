@@ -85,6 +85,26 @@ def test_modelled_addition_has_the_published_rate(membound, size, unroll, publis
         assert mops == pytest.approx(published * min(tasklets, 11) / 11, rel=0.02)
 
 
+PLAIN_BYTES, WIDE_BYTES, PLANES = range(3)
+
+
+@pytest.mark.parametrize(("loop", "published"), [(WIDE_BYTES, 3.14), (PLANES, 2.04)])
+def test_banks_can_explain_the_published_gemv_rates(membound, npy, loop, published):
+    """Under H1 each lies between its loop's best and worst choice of registers."""
+    values = np.random.default_rng(loop).integers(-8, 8, (2, 1024 * loop), np.int8)
+    bits = values.reshape(-1, 1, 32) >> np.arange(4)[:, None] & 1
+    stored = np.packbits(bits, axis=2, bitorder="little") if loop == PLANES else values
+    line = ["--set", f"operands={npy('operands', stored.ravel())}", "--get", "sums", "--pedantic"]
+    costs = []
+    for banks in (0b0101, 0b0000):
+        defines = [f"--define=LOOP={loop}", f"--define=BANKS={banks}", "--hazard-rule=H1"]
+        done = membound("dpu", "run", KERNELS / "compiled_dots.s", *defines, *line, "--json")
+        run = json.loads(done.stdout)
+        assert run["outputs"][0]["values"] == [[values[0].astype(int) @ values[1]] * 16]
+        costs.append(run["cycles"] / (16 * values.shape[1]))
+    assert costs[0] < published < costs[1]
+
+
 class Server:
     """Two sockets of five channels, each with two DIMMs of two ranks, numbered in that order."""
 
@@ -95,7 +115,7 @@ class Server:
             self.set(rank, "device/dpu_dax/dax0.0/numa_node", rank // 20)
             self.set(rank, "channel_id", rank // 4 % 5)
             self.set(rank, "serial_number", f"{0xA000 + rank // 2:08x}")
-            self.set(rank, "dpu_chip_id", 9)
+            self.set(rank, "dpu_chip_id", 68)
             self.set(rank, "is_owned", 0)
             self.enable(rank, 2)
 
