@@ -83,9 +83,7 @@ static mbd_status run_transfer(const transfer *job, mbd_error *error) {
                             job->buffer ? job->buffer : target, error));
         if (job->buffer)
             MBD_TRY(mbd_gpu_upload(job->gpu, target, job->buffer, count * job->stride, error));
-        if (job->progress.report &&
-            !job->progress.report(job->progress.context, (uint64_t)(first + count), (uint64_t)rows))
-            return MBD_FAIL(error, MBD_ERROR_CANCELLED, "the move was cancelled");
+        MBD_TRY(mbd_report_move(job->progress, first + count, rows, error));
     }
     return MBD_OK;
 }

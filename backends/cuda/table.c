@@ -6,28 +6,15 @@
 enum { RESIDENCE, STAGING };
 const char *const mbd_gpu_options[] = {[RESIDENCE] = "residence", [STAGING] = "staging", NULL};
 
-enum { CHOICES = 3 };
+/* A wrapped table's residence is not one that can be asked for. */
 static const char *const residences[] = {[MBD_GPU_ON_DEVICE] = "device",
                                          [MBD_GPU_PINNED] = "pinned",
                                          [MBD_GPU_REGISTERED] = "registered",
-                                         [MBD_GPU_WRAPPED] = "wrapped"};
+                                         [MBD_GPU_WRAPPED] = NULL};
 static const char *const stagings[] = {[MBD_GPU_STAGE_AUTO] = "auto",
                                        [MBD_GPU_STAGE_ALWAYS] = "always",
-                                       [MBD_GPU_STAGE_NEVER] = "never"};
-
-/* An option that is not given has its first value. */
-static mbd_status choose(const mbd_placing *placing, const char *name,
-                         const char *const values[CHOICES], int *chosen, mbd_error *error) {
-    const char *value = values[0];
-    for (size_t i = 0; i < placing->option_count; i++)
-        if (strcmp(placing->options[i].name, name) == 0)
-            value = placing->options[i].value;
-    for (*chosen = 0; *chosen < CHOICES; ++*chosen)
-        if (strcmp(value, values[*chosen]) == 0)
-            return MBD_OK;
-    return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "for cuda, %s is %s, %s or %s, not '%s'", name,
-                    values[0], values[1], values[2], value);
-}
+                                       [MBD_GPU_STAGE_NEVER] = "never",
+                                       NULL};
 
 static mbd_status make_table(mbd_gpu *gpu, mbd_gpu_residence residence, mbd_device_table *placed,
                              mbd_error *error) {
@@ -104,8 +91,8 @@ static mbd_status fill(mbd_gpu_table *table, const mbd_placing *placing, mbd_err
 mbd_status mbd_gpu_place(void *device, const mbd_placing *placing, mbd_device_table *placed,
                          mbd_error *error) {
     int residence = 0, staging = 0;
-    MBD_TRY(choose(placing, mbd_gpu_options[RESIDENCE], residences, &residence, error));
-    MBD_TRY(choose(placing, mbd_gpu_options[STAGING], stagings, &staging, error));
+    MBD_TRY(mbd_placing_choose(placing, mbd_gpu_options[RESIDENCE], residences, &residence, error));
+    MBD_TRY(mbd_placing_choose(placing, mbd_gpu_options[STAGING], stagings, &staging, error));
     if (placing->hot_bytes && residence == MBD_GPU_ON_DEVICE)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                         "a hot tier is for rows in host memory: choose the residence 'pinned' or "
@@ -129,7 +116,8 @@ size_t mbd_gpu_statistics(const mbd_device_table *placed,
                           mbd_statistic statistics[MBD_MAX_STATISTICS]) {
     const mbd_gpu_table *table = placed->state;
     const mbd_statistic all[] = {
-        {"residence", MBD_STATISTIC_TEXT, .text = residences[table->residence]},
+        {"residence", MBD_STATISTIC_TEXT,
+         .text = table->residence == MBD_GPU_WRAPPED ? "wrapped" : residences[table->residence]},
         {"device_bytes", .integer = table->device_bytes},
         {"host_bytes", .integer = table->host_bytes},
         {"hot_rows", .integer = table->hot_rows},

@@ -2,6 +2,7 @@
 #ifndef MBD_CUDA_TABLE_H
 #define MBD_CUDA_TABLE_H
 
+#include "device/placing.h"
 #include "registry.h"
 
 typedef enum mbd_gpu_residence {

@@ -91,43 +91,20 @@ static const char *const choices[] = {"auto", "baseline", "paper", NULL};
 static const char *const residences[] = {"device", "host", NULL};
 static const char *const hazard_rules[] = {"H0", "H1", "H2", NULL};
 
-static mbd_status read_word(mbd_device_option option, const char *const *words, int *index,
-                            mbd_error *error) {
-    char known[64] = "";
-    for (*index = 0; words[*index]; ++*index) {
-        if (strcmp(words[*index], option.value) == 0)
-            return MBD_OK;
-        const size_t used = strlen(known);
-        (void)snprintf(known + used, sizeof known - used, "%s%s",
-                       !used               ? ""
-                       : words[*index + 1] ? ", "
-                                           : " or ",
-                       words[*index]);
-    }
-    return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "%s must be %s on DPUs, not '%s'", option.name,
-                    known, option.value);
-}
-
-static mbd_status read_option(mbd_device_option option, dpu_settings *settings, mbd_error *error) {
-    int index = 0;
-    if (strcmp(option.name, "kernel") == 0) {
-        MBD_TRY(read_word(option, choices, &index, error));
-        settings->choice = (dpu_choice)index;
-    } else if (strcmp(option.name, "residence") == 0) {
-        MBD_TRY(read_word(option, residences, &index, error));
-        settings->sends_matrix = index;
-    } else if (strcmp(option.name, "hazard_rule") == 0) {
-        MBD_TRY(read_word(option, hazard_rules, &index, error));
-        settings->hazard_rule = (mbd_dpu_hazard_rule)index;
-    } else {
-        char *end = NULL;
-        const long dpus = strtol(option.value, &end, 10);
-        if (*end || dpus < 1 || dpus > MBD_DPU_MAX_DPUS)
-            return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
-                            "dpus must be a whole number from 1 to %d, not '%s'", MBD_DPU_MAX_DPUS,
-                            option.value);
-        settings->dpus = (int)dpus;
-    }
+static mbd_status read_settings(const mbd_placing *placing, dpu_settings *settings,
+                                mbd_error *error) {
+    int choice = 0, residence = 0, rule = 0;
+    MBD_TRY(mbd_placing_choose(placing, "kernel", choices, &choice, error));
+    MBD_TRY(mbd_placing_choose(placing, "residence", residences, &residence, error));
+    MBD_TRY(mbd_placing_choose(placing, "hazard_rule", hazard_rules, &rule, error));
+    const char *count = mbd_placing_option(placing, "dpus");
+    char *end = NULL;
+    const long dpus = count ? strtol(count, &end, 10) : 0;
+    if (count && (*end || dpus < 1 || dpus > MBD_DPU_MAX_DPUS))
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "dpus must be a whole number from 1 to %d, not '%s'", MBD_DPU_MAX_DPUS,
+                        count);
+    *settings = (dpu_settings){(int)dpus, (dpu_choice)choice, residence, (mbd_dpu_hazard_rule)rule};
     return MBD_OK;
 }
 
@@ -156,8 +133,7 @@ static mbd_status place(void *device, const mbd_placing *placing, mbd_device_tab
                         mbd_error *error) {
     const mbd_format format = table->info->format;
     dpu_settings settings = {0};
-    for (size_t i = 0; i < placing->option_count; i++)
-        MBD_TRY(read_option(placing->options[i], &settings, error));
+    MBD_TRY(read_settings(placing, &settings, error));
     if (!mbd_is_integer(format) || !mbd_has_small_codes(format))
         return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                         "DPUs hold i8, u8, i4, u4, bitplane_i4 or bitplane_u4, not %s",

@@ -2,14 +2,14 @@
 
 #include <math.h>
 
-enum { ROTATION = 11 };
+enum { ROTATION = MBD_DPU_ROTATION };
 
 static double read_cycles(double bytes) {
-    return 77 + bytes / 2;
+    return MBD_DPU_DMA_READ_CYCLES + bytes / MBD_DPU_DMA_BYTES_PER_CYCLE;
 }
 
 static double write_cycles(double bytes) {
-    return 61 + bytes / 2;
+    return MBD_DPU_DMA_WRITE_CYCLES + bytes / MBD_DPU_DMA_BYTES_PER_CYCLE;
 }
 
 /* For `threads` that each have `slots` instructions, and with them some stalls. */

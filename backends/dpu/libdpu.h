@@ -4,16 +4,10 @@
 
 #include "base/error.h"
 
-/* struct dpu_set_t, which goes by value: some ranks, or one DPU. */
+/* struct dpu_set_t, which goes by value: some ranks, or one DPU. dpu_free knows a set by all its
+ * bytes, so a copy must keep even the padding. */
 typedef struct sdk_set {
-    int kind;
-    union {
-        struct {
-            uint32_t count;
-            void *ranks;
-        } list;
-        void *dpu;
-    };
+    uint64_t words[3];
 } sdk_set;
 
 /* What DPU_FOREACH keeps. It passes over DPUs that are disabled. */

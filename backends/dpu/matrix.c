@@ -14,13 +14,14 @@ static int64_t rows_on(const dpu_matrix *matrix, int dpu) {
     return mbd_min(matrix->plan.rows, matrix->rows - dpu * matrix->plan.rows);
 }
 
-/* Waits for the work that has been queued, and returns the first failure. After one, WRAM may be in
- * any state, so the program is loaded again. */
+/* Waits for the work that has been queued, and returns the first failure. */
 static mbd_status finish(dpu_matrix *matrix, mbd_status queued, mbd_error *error) {
     const mbd_status waited = matrix->machine->wait(matrix->set, queued == MBD_OK ? error : NULL);
-    if (queued != MBD_OK || waited != MBD_OK)
-        matrix->loaded = NULL;
-    return queued != MBD_OK ? queued : waited;
+    const mbd_status status = queued != MBD_OK ? queued : waited;
+    /* Unless it was being waited for just then, the SDK keeps a rank's failure until it is freed.
+     */
+    matrix->has_failed = status != MBD_OK && !matrix->machine->is_model;
+    return status;
 }
 
 static mbd_status load_program(dpu_matrix *matrix, mbd_codes x, mbd_error *error) {
@@ -61,10 +62,7 @@ static mbd_status fill_rank(dpu_matrix *matrix, int index, const mbd_placing *pl
         const uint64_t start = mbd_now();
         dpu_pack_shard(plan, rows, buffers->shards.data + i * plan->matrix_bytes);
         matrix->pack_seconds += seconds_since(start);
-        const mbd_progress progress = placing->progress;
-        if (progress.report && !progress.report(progress.context, (uint64_t)(first + rows.count),
-                                                (uint64_t)matrix->rows))
-            return MBD_FAIL(error, MBD_ERROR_CANCELLED, "the move was cancelled");
+        MBD_TRY(mbd_report_move(placing->progress, first + rows.count, matrix->rows, error));
     }
     if (matrix->settings.sends_matrix)
         return MBD_OK;
@@ -186,6 +184,11 @@ static mbd_status multiply_each(dpu_matrix *matrix, mbd_vectors x, mbd_format de
 mbd_status dpu_matrix_multiply(dpu_matrix *matrix, mbd_vectors x, mbd_format declared, int32_t *out,
                                mbd_error *error) {
     matrix->latest = (dpu_costs){0};
+    if (matrix->has_failed)
+        return MBD_FAIL(
+            error, MBD_ERROR_DEVICE,
+            "the table's DPUs failed in an earlier call, and cannot be restarted: close "
+            "it, and move it to them again");
     if (!matrix->set) {
         memset(out, 0, (size_t)(x.count * matrix->rows) * sizeof *out);
         return MBD_OK;

@@ -3,7 +3,7 @@
 #define MBD_BACKENDS_DPU_MATRIX_H
 
 #include "buffer.h"
-#include "device/backend.h"
+#include "device/placing.h"
 #include "machine.h"
 #include "plan.h"
 
@@ -37,6 +37,7 @@ typedef struct dpu_matrix {
     dpu_rank_buffers *buffers;       /* for each rank */
     mbd_dpu_program *programs[2][2]; /* by whether x has 8 bits, and is signed */
     const mbd_dpu_program *loaded;
+    bool has_failed;
     double pack_seconds;
     dpu_costs latest;
 } dpu_matrix;

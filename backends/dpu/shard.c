@@ -70,9 +70,12 @@ static void read_levels(const packing *job, int64_t first_row, int64_t column, i
         uint8_t values[STRIP];
         read_columns(job, first_row + r, column, count, byte_format(job->plan), values);
         uint8_t *to = bytes[bits == 8 ? r : r / 8 * 4 + r % 4];
-        const int shift = bits == 8 ? 0 : r & 4;
-        for (int64_t i = 0; i < count; i++)
-            to[i] |= (uint8_t)((uint8_t)(values[i] + zero) << shift);
+        if (bits == 4 && r & 4)
+            for (int64_t i = 0; i < count; i++)
+                to[i] |= (uint8_t)((values[i] + zero) << 4);
+        else
+            for (int64_t i = 0; i < count; i++)
+                to[i] = (uint8_t)(values[i] + zero);
     }
 }
 
@@ -89,9 +92,13 @@ static mbd_status pack_strips(const void *context, int64_t first, int64_t end, m
         for (int64_t at = 0; at < piece_bytes; at += 8) {
             uint8_t bytes[8][STRIP];
             read_levels(job, (tile * piece_bytes + at) / 8 * pair_rows, column, count, bytes);
-            for (int64_t i = 0; i < count; i++)
+            /* In two steps, because compilers vectorise only a transpose whose rows touch. */
+            uint8_t pairs[STRIP][8];
+            for (int i = 0; i < STRIP; i++)
                 for (int k = 0; k < 8; k++)
-                    pieces[i * piece_bytes + at + k] = bytes[k][i];
+                    pairs[i][k] = bytes[k][i];
+            for (int64_t i = 0; i < count; i++)
+                memcpy(pieces + i * piece_bytes + at, pairs[i], sizeof *pairs);
         }
     }
     return MBD_OK;

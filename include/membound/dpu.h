@@ -14,6 +14,13 @@ MBD_BEGIN_DECLS
 #define MBD_DPU_MAX_THREADS 24
 #define MBD_DPU_MAX_DPUS 8192
 
+/* The model's only constants of timing, in cycles. docs/dpu-tools.md gives their sources. */
+#define MBD_DPU_ROTATION 11 /* the least between two instructions of one thread */
+#define MBD_DPU_PIPELINE_DEPTH 14
+#define MBD_DPU_DMA_READ_CYCLES 77
+#define MBD_DPU_DMA_WRITE_CYCLES 61
+#define MBD_DPU_DMA_BYTES_PER_CYCLE 2
+
 /* A program that fits v1B also fits v1A. */
 typedef enum mbd_dpu_chip { MBD_DPU_V1B, MBD_DPU_V1A } mbd_dpu_chip;
 

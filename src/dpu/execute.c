@@ -179,8 +179,8 @@ static bool start_transfer(const step *now) {
                      "a DMA of %" PRIu32 " bytes at 0x%" PRIx32 " ends outside the 64 MiB of MRAM",
                      bytes, mram);
     const bool reads = now->instruction->opcode == OP_LDMA;
-    const int cycles =
-        (reads ? DPU_DMA_READ_CYCLES : DPU_DMA_WRITE_CYCLES) + (int)bytes / DPU_DMA_BYTES_PER_CYCLE;
+    const int cycles = (reads ? MBD_DPU_DMA_READ_CYCLES : MBD_DPU_DMA_WRITE_CYCLES) +
+                       (int)bytes / MBD_DPU_DMA_BYTES_PER_CYCLE;
     uint8_t *near = launch->core->wram + wram, *far = launch->core->mram + mram;
     mbd_dpu_counts *both[] = {&launch->core->counts, &launch->profile[now->op - launch->ops]};
     for (size_t i = 0; i < MBD_COUNT(both); i++) {

@@ -5,15 +5,6 @@
 #include "dpu/alu.h"
 #include "dpu/program.h"
 
-/* The only constants of the timing. docs/dpu-tools.md gives their sources. */
-enum {
-    DPU_ROTATION = 11, /* the least cycles between two instructions of one thread */
-    DPU_PIPELINE_DEPTH = 14,
-    DPU_DMA_READ_CYCLES = 77,
-    DPU_DMA_WRITE_CYCLES = 61,
-    DPU_DMA_BYTES_PER_CYCLE = 2,
-};
-
 /* What an instruction wrote: a register's number, WROTE_PAIR plus half a pair's, or nothing. */
 enum { WROTE_PAIR = DPU_GENERAL_REGISTERS, WROTE_NOTHING = WROTE_PAIR + DPU_GENERAL_REGISTERS / 2 };
 

@@ -51,6 +51,8 @@ mbd_status mbd_dpu_model_create(int dpus, mbd_dpu_model **model, mbd_error *erro
 static void unload(mbd_dpu_model *model) {
     mbd_dpu_program_close(model->program);
     free(model->instructions);
+    free(model->ops);
+    model->ops = NULL;
     free(model->rows);
 }
 

@@ -8,7 +8,11 @@
 struct mbd_dpu_model {
     mbd_dpu_program *program;      /* NULL until one is loaded */
     dpu_instruction *instructions; /* the program's, and then an invalid one */
-    mbd_dpu_profile_row *rows;     /* with room for one for each instruction */
+    /* Those, ready to run under the options below. NULL until the first run. */
+    dpu_op *ops;
+    mbd_dpu_hazard_rule hazard_rule;
+    bool pedantic;
+    mbd_dpu_profile_row *rows; /* with room for one for each instruction */
     int row_count;
     int count;
     struct dpu_unit {

@@ -147,7 +147,7 @@ MBD_INLINE dpu_thread *rotate(dpu_launch *launch, int64_t horizon, mbd_dpu_hazar
         }
         if (thread->turn == thread->turns_end)
             finished = run_ahead(thread, dpu, rule);
-        thread->ready = now + DPU_ROTATION;
+        thread->ready = now + MBD_DPU_ROTATION;
         now += 1 + (rule == MBD_DPU_H2 ? thread->turn->stall : 0);
         thread->turn++;
         last = thread;

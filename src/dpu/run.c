@@ -20,15 +20,34 @@ typedef struct job {
     int worker_count;
 } job;
 
+static size_t count_slots(const mbd_dpu_model *model) {
+    return (size_t)model->program->info.instructions + 1;
+}
+
+/* Kept from run to run, since it can take longer than a short one. */
+static mbd_status prepare_ops(mbd_dpu_model *model, const mbd_dpu_run_options *options,
+                              mbd_error *error) {
+    if (model->ops && model->hazard_rule == options->hazard_rule &&
+        model->pedantic == options->pedantic)
+        return MBD_OK;
+    const size_t bytes = count_slots(model) * sizeof *model->ops;
+    if (!model->ops && !(model->ops = malloc(bytes)))
+        return MBD_FAIL_MEMORY(error, bytes);
+    const int count = model->program->info.instructions;
+    for (int i = 0; i <= count; i++)
+        mbd_dpu_prepare_op(&model->instructions[i], i, count, options, &model->ops[i]);
+    model->hazard_rule = options->hazard_rule;
+    model->pedantic = options->pedantic;
+    return MBD_OK;
+}
+
 /* DPUs are taken in order, so every DPU before one that fails is still run, and the first failure
  * does not depend on the number of threads. */
 static void work(void *context, int index) {
     job *all = context;
     worker *self = &all->workers[index];
     dpu_launch *launch = &self->launch;
-    const int count = launch->program->info.instructions;
-    for (int i = 0; i <= count; i++)
-        mbd_dpu_prepare_op(&launch->instructions[i], i, count, launch->options, &launch->ops[i]);
+    memcpy(launch->ops, all->model->ops, count_slots(all->model) * sizeof *launch->ops);
     for (int dpu; (dpu = atomic_fetch_add(&all->next, 1)) < all->end;)
         if (mbd_dpu_run_core(launch, &all->model->units[dpu].core, &self->error) != MBD_OK) {
             self->failed_dpu = dpu;
@@ -39,7 +58,7 @@ static void work(void *context, int index) {
 static mbd_status hire_workers(job *all, mbd_error *error) {
     const mbd_dpu_program *program = all->model->program;
     const int count = (int)mbd_min(mbd_threads(), all->end - all->options.first_dpu);
-    const size_t slots = (size_t)program->info.instructions + 1;
+    const size_t slots = count_slots(all->model);
     all->workers = calloc((size_t)count, sizeof *all->workers);
     if (!all->workers)
         return MBD_FAIL_MEMORY(error, count * sizeof *all->workers);
@@ -126,6 +145,7 @@ mbd_status mbd_dpu_model_run(mbd_dpu_model *model, const mbd_dpu_run_options *op
     MBD_READ_OPTIONS(all.options, options, error);
     MBD_TRY(mbd_dpu_check_loaded(model, error));
     MBD_TRY(check_options(model, &all.options, error));
+    MBD_TRY(prepare_ops(model, &all.options, error));
     all.end = all.options.dpu_count ? all.options.first_dpu + all.options.dpu_count : model->count;
     atomic_init(&all.next, all.options.first_dpu);
     model->row_count = 0;

@@ -38,7 +38,7 @@ void mbd_dpu_leave_rotation(dpu_launch *launch, dpu_thread_state state) {
 }
 
 void mbd_dpu_queue_transfer(dpu_launch *launch, dpu_transfer transfer, int cycles) {
-    const int64_t issued = transfer.thread->ready - DPU_ROTATION;
+    const int64_t issued = transfer.thread->ready - MBD_DPU_ROTATION;
     mbd_dpu_leave_rotation(launch, THREAD_WAITING);
     transfer.thread->ready = launch->engine_free = mbd_max(launch->engine_free, issued) + cycles;
     launch->transfers[(launch->first_transfer + launch->transfer_count++) % MBD_DPU_MAX_THREADS] =
@@ -183,8 +183,8 @@ static mbd_status run_to_end(dpu_launch *launch, mbd_error *error) {
             return report_fault(launch, thread, error);
         if (!launch->last && !launch->transfer_count) {
             /* The last instruction has yet to leave the pipeline. */
-            op->idle_cycles += DPU_PIPELINE_DEPTH - 1;
-            launch->now += DPU_PIPELINE_DEPTH - 1;
+            op->idle_cycles += MBD_DPU_PIPELINE_DEPTH - 1;
+            launch->now += MBD_DPU_PIPELINE_DEPTH - 1;
             return MBD_OK;
         }
     }

@@ -265,7 +265,7 @@ TEST(what_is_refused) {
         EXPECT_ERROR(try_move(placed.table, counts[i], "kernel", "auto", &moved),
                      MBD_ERROR_ARGUMENT, "from 1 to 8192");
     EXPECT_ERROR(try_move(placed.table, NULL, "kernel", "best", &moved), MBD_ERROR_ARGUMENT,
-                 "kernel must be auto, baseline or paper on DPUs, not 'best'");
+                 "kernel must be auto, baseline or paper on this device, not 'best'");
     discard(placed);
 }
 

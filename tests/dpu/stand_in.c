@@ -2,6 +2,7 @@
  *
  * Its declarations are written apart from the back end's, after the SDK's dpu.h. Asynchronous work
  * is put off until the next synchronous call, so a buffer that changes too early spoils the result.
+ * As in the SDK, a rank whose asynchronous work has failed refuses all more.
  *
  * It serves the mock ranks under MEMBOUND_DPU_RANKS, and logs what it does to the file `log` there.
  * Besides the driver's files, a rank may have these:
@@ -54,6 +55,7 @@ struct dpu_rank_t {
     struct dpu_t dpus[MBD_DPU_RANK_SIZE];
     job prepared, queue[8];
     size_t queued;
+    dpu_error_t failure;
 };
 
 struct dpu_set_t {
@@ -144,15 +146,16 @@ static dpu_error_t do_job(const struct dpu_rank_t *rank, const job *work) {
 
 EXPORT(dpu_error_t dpu_sync(struct dpu_set_t set)) {
     struct dpu_rank_t *rank = rank_of(set);
-    dpu_error_t status = DPU_OK;
-    for (size_t i = 0; i < rank->queued && status == DPU_OK; i++)
-        status = do_job(rank, &rank->queue[i]);
+    for (size_t i = 0; i < rank->queued && rank->failure == DPU_OK; i++)
+        rank->failure = do_job(rank, &rank->queue[i]);
     rank->queued = 0;
-    return status;
+    return rank->failure;
 }
 
 static dpu_error_t submit(struct dpu_set_t set, const job *work, bool waits) {
     struct dpu_rank_t *rank = rank_of(set);
+    if (rank->failure != DPU_OK)
+        return rank->failure;
     if (rank->queued == MBD_COUNT(rank->queue))
         abort();
     rank->queue[rank->queued++] = *work;

@@ -1,5 +1,7 @@
 """Tables on modelled DPUs give what they give on the CPU."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,25 @@ def test_a_matrix_on_the_host_goes_with_every_call():
     for value in (1, 255):
         assert table.gemv(np.full(16, value, np.uint8)).tolist() == [16 * value] * 4
         assert table.device_stats()["matrix_bytes_per_dpu"] == 64
+
+
+def test_ranks_that_have_failed_are_not_used_again(tmp_path, monkeypatch):
+    library = Path(mb.__file__).parents[2] / "tests" / "libdpu_stand_in.so"
+    if not library.is_file():
+        pytest.skip("this build has no stand-in for libdpu")
+    (rank := tmp_path / "dpu_rank0").mkdir()
+    (rank / "disabled").write_text("fffffffffffffffe\n")
+    (rank / "faults").write_text("1\n")
+    monkeypatch.setenv("MEMBOUND_DPU_RANKS", str(tmp_path))
+    monkeypatch.setenv("MEMBOUND_LIBDPU", str(library))
+    on_cpu, x = mb.Table(np.ones((2, 8), np.int8)), np.ones(8, np.int8)
+    table = on_cpu.to("dpu", dpus=1)
+    for words in ("dpu is in fault", "failed in an earlier call"):
+        with pytest.raises(RuntimeError, match=words):
+            table.gemv(x)
+        (rank / "faults").write_text("0\n")
+    del table
+    assert on_cpu.to("dpu", dpus=1).gemv(x).tolist() == [8, 8]
 
 
 def test_a_matrix_too_large_for_mram():
