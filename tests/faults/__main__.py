@@ -13,11 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .cases import CASES
-from .runs import ROOT, Bench, function_at
+from .runs import ROOT, Bench, function_at, may_mount
 from .verdicts import aged, judge
 
 TRANSFERS = ("read", "pread", "write", "pwrite")
-ACTIONS = ("fail", "exhaust", "shorten", "interrupt", "kill", "empty", "trim")
+ACTIONS = ("fail", "exhaust", "shorten", "interrupt", "kill", "empty", "trim", "fill")
+PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def actions_for(case, call, clean):
@@ -55,6 +56,14 @@ def faults_of(case, clean, options, tried):
                 yield f"{action} {call.name} {numbers[call.name]}"
 
 
+def full_disks(case, old_files, options):
+    """Disks that hold the old files, with room for ever more of the new ones."""
+    pages = sum(-(-len(contents) // PAGE) for contents in old_files.values())
+    if pages and "fill" in options.actions and may_mount() and not case.name.startswith("python/"):
+        for free in range(0, pages, pages // 2 + 1 if options.quick else 1):
+            yield f"fill disk {(pages + free) * PAGE}"
+
+
 class Sweep:
     def __init__(self, options, scratch):
         self.options, self.benches = options, queue.LifoQueue()
@@ -87,13 +96,14 @@ class Sweep:
         clean = self.run(case, "survey", old_files)
         if clean.status:
             return self.note("it fails with no fault", case, "none", clean)
-        chosen = self.options.fault
-        faults = [chosen] if chosen else list(faults_of(case, clean, self.options, self.tried))
+        faults = [*faults_of(case, clean, self.options, self.tried)]
+        faults += full_disks(case, old_files, self.options)
+        faults = [self.options.fault] if self.options.fault else faults
         runs = pool.map(lambda fault: self.run(case, fault, old_files), faults)
         for fault, run in zip(faults, runs, strict=True):
-            if not run.calls:
-                continue  # with threads or sampling, that call may not come again
             action = fault.split()[0]
+            if not run.calls and action != "fill":
+                continue  # with threads or sampling, that call may not come again
             self.counts[action] += 1
             for problem in judge(case, action, run, clean, old_files):
                 self.note(problem, case, fault, run)
@@ -101,7 +111,14 @@ class Sweep:
             left = [" from ".join([what, *map(function_at, site)]) for what, *site in clean.left]
             print(f"{case.name}: {len(clean.calls)} calls, {len(faults)} faults; keeps", *set(left))
 
+    def crowd(self, program):
+        bench = self.benches.queue[0]
+        if bench.crowd(program, 2 if self.options.quick else 50):
+            sys.exit(f"{program} failed")
+
     def report(self):
+        if not may_mount():
+            print("skipped: full disks, since this user may not mount one")
         for (problem, _), found in self.findings.items():
             name, fault, stack, stderr = found[0]
             print(f"\n{problem}, in {len(found)} runs such as: {name} --fault '{fault}'")
@@ -117,6 +134,7 @@ def main():
     parser.add_argument("cases", nargs="*", default=["*"], help="patterns, such as 'gather/*'")
     parser.add_argument("--build", type=lambda path: Path(path).resolve(), default=ROOT / "build")
     parser.add_argument("--quick", action="store_true", help="the subset that `make test` runs")
+    parser.add_argument("--races", action="store_true", help="also run under ThreadSanitizer")
     parser.add_argument("--repeats", type=int, help="the most faults for one stack of callers")
     parser.add_argument("--actions", type=lambda text: text.split(","), default=ACTIONS)
     parser.add_argument("--fault", help="only this one, such as 'fail malloc 12'")
@@ -128,11 +146,15 @@ def main():
         sweep = Sweep(options, Path(scratch))
         for case in CASES:
             wanted = any(fnmatch.fnmatch(case.name, pattern) for pattern in options.cases)
-            if wanted and not (options.quick and case.slow):
+            if wanted and not (options.quick and case.slow and case.name not in options.cases):
                 sweep.sweep(case, pool)
         sweep.close()
+        if options.cases in (["*"], ["crowd"]):
+            sweep.crowd("crowd")
+        if options.races:
+            sweep.crowd("race_crowd")
     sweep.report()
-    return bool(sweep.findings) or not sweep.counts
+    return bool(sweep.findings)
 
 
 sys.exit(main())

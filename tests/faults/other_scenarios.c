@@ -1,6 +1,4 @@
 /* Layouts, traces, placement and DPU tools. */
-#include <membound/counters.h>
-
 #include "scenarios.h"
 
 typedef struct particle {
@@ -41,10 +39,7 @@ static int views(void) {
 }
 
 static int counters(void) {
-    const mbd_probe probe = {
-        "view", "* aos count heatmap=64", 1, (const char *[]){"x"}, (unsigned char[]){4},
-        1,      (int64_t[]){64}};
-    const mbd_counters *own = mbd_counters_of_thread(&probe);
+    const mbd_counters *own = mbd_counters_of_thread(&counted_layout);
     if (own) {
         mbd_heat_cover(own->heat, 4096, 64);
         mbd_count_add(own->fields, 5);

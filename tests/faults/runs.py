@@ -15,6 +15,17 @@ ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 120
 SANITIZER_OPTIONS = "exitcode=99:verify_asan_link_order=0:detect_leaks=0:handle_sigbus=0"
 
+# Runs a program on a disk of $1 bytes that only it can see, and copies the files there and back.
+ON_SMALL_DISK = """mount -t tmpfs -o size=$1 none ../disk && cp -r . ../disk && cd ../disk || exit 77
+shift; env "$@"; status=$?; rm -f ../work/*; cp -r . ../work; exit $status"""
+IN_OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+
+
+@cache
+def may_mount():
+    trial = [*IN_OWN_MOUNTS, "mount", "-t", "tmpfs", "none", str(ROOT / "docs")]
+    return shutil.which("unshare") and not subprocess.run(trial, capture_output=True).returncode
+
 
 @dataclass(frozen=True)
 class Call:
@@ -49,6 +60,7 @@ class Bench:
         shutil.copytree(inputs, home)
         self.folder, self.log = home / "work", home / "log"
         self.folder.mkdir()
+        (home / "disk").mkdir()
         self.server = None
         self.env = os.environ | {
             "LD_PRELOAD": str(build / "tests/faults/libinject.so"),
@@ -62,6 +74,10 @@ class Bench:
         if self.server:
             self.server.communicate()
 
+    def clear_folder(self):
+        for path in self.folder.iterdir():
+            path.unlink()
+
     def command(self, case):
         if case.line:
             return [self.build / "membound", *shlex.split(case.line)]
@@ -69,8 +85,7 @@ class Bench:
 
     def run(self, case, fault, old_files):
         """Runs the case where `old_files` are, with a fault such as "fail malloc 3"."""
-        for path in self.folder.iterdir():
-            path.unlink()
+        self.clear_folder()
         for name, contents in old_files.items():
             (self.folder / name).write_bytes(contents)
         self.log.write_text("")
@@ -83,11 +98,15 @@ class Bench:
 
     def in_program(self, case, fault, victim):
         plan = {"FAULT": fault, "FAULT_LOG": str(self.log), "FAULT_VICTIM": victim}
+        command, env = self.command(case), self.env | case.env | plan
+        if fault.startswith("fill"):
+            on_disk = [*IN_OWN_MOUNTS, "sh", "-c", ON_SMALL_DISK, "sh", fault.split()[-1]]
+            command = [*on_disk, f"LD_PRELOAD={env.pop('LD_PRELOAD')}", *command]
         try:
             done = subprocess.run(
-                self.command(case),
+                command,
                 cwd=self.folder,
-                env=self.env | case.env | plan,
+                env=env,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=PATIENCE,
@@ -95,6 +114,14 @@ class Bench:
         except subprocess.TimeoutExpired:
             return -14, b"", b"it hung"
         return done.returncode, done.stdout, done.stderr
+
+    def crowd(self, program, rounds):
+        # ThreadSanitizer cannot start under the widest randomisation of addresses.
+        start = ["setarch", "-R"] if program.startswith("race") else []
+        command = [*start, self.build / "tests/faults" / program, str(rounds)]
+        env = os.environ | {"TSAN_OPTIONS": "halt_on_error=1", "OMP_WAIT_POLICY": "passive"}
+        self.clear_folder()
+        return subprocess.run(command, cwd=self.folder, env=env, timeout=10 * PATIENCE).returncode
 
     def start_server(self):
         env = self.env | {"PYTHONPATH": str(self.build / "python"), "PYTHONMALLOC": "malloc"}

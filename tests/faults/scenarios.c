@@ -15,10 +15,7 @@ bool failed(mbd_status status) {
 }
 
 void show(const void *result, size_t bytes) {
-    uint32_t digest = 2166136261U;
-    for (size_t i = 0; i < bytes; i++)
-        digest = (digest ^ ((const uint8_t *)result)[i]) * 16777619U;
-    printf("%08x\n", digest);
+    printf("%08x\n", digest(result, bytes));
 }
 
 int main(int argc, char **argv) {

@@ -3,6 +3,7 @@
 #ifndef TESTS_FAULTS_SCENARIOS_H
 #define TESTS_FAULTS_SCENARIOS_H
 
+#include <membound/counters.h>
 #include <membound/membound.h>
 
 enum { DONE = 0, GAVE_UP = 1, STUCK = 3 }; /* exit statuses */
@@ -69,5 +70,19 @@ CLOSED_BY(dpu_model, mbd_dpu_model_close)
     })
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define WITH(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+
+static const char *const counted_paths[] = {"x"};
+static const unsigned char counted_bytes[] = {4};
+static const int64_t counted_granules[] = {64};
+static const mbd_probe counted_layout = {
+    "view", "* aos count heatmap=64", 1, counted_paths, counted_bytes, 1, counted_granules};
+
+static inline uint32_t digest(const void *data, size_t bytes) {
+    uint32_t sum = 2166136261U;
+    for (size_t i = 0; i < bytes; i++)
+        sum = (sum ^ ((const uint8_t *)data)[i]) * 16777619U;
+    return sum;
+}
 
 #endif

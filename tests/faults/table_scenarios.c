@@ -10,7 +10,6 @@ static const int64_t id_values[COUNT] = {0, 299, 7, 7, 150, 298, 1, 2, 3, 40, 7,
 static float inputs[BAGS * WIDE], out[COUNT * WIDE];
 
 #define IDS mbd_ids64(id_values, COUNT)
-#define WITH(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 #define USE(call)                \
     do {                         \
         const int ending = call; \

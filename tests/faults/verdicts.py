@@ -63,8 +63,10 @@ def judge_files(case, run, clean, old_files):
 
 
 def judge_messages(case, action, run, clean):
-    shrinks = action in ("empty", "trim")
-    cause = re.escape(case.maps.split("/")[-1]) if shrinks else CAUSES[run.calls[0].needs]
+    if action in ("empty", "trim"):
+        cause = re.escape(case.maps.split("/")[-1])
+    else:
+        cause = CAUSES["output" if action == "fill" else run.calls[0].needs]
     if run.status and action in ("shorten", "interrupt"):
         yield "it did not go on"
     elif run.status == STUCK and action in ONE_OFF:
@@ -87,4 +89,6 @@ def judge(case, action, run, clean, old_files):
         yield from judge_messages(case, action, run, clean)
         yield from judge_files(case, run, clean, old_files)
         for what, *site in Counter(run.left) - Counter(clean.left):
-            yield " from ".join([f"it leaked {what}", *map(function_at, site)])
+            # Python keeps the names that it imports by, for a time of its own choosing.
+            if not any(function_at(place).startswith("import_from") for place in site):
+                yield " from ".join([f"it leaked {what}", *map(function_at, site)])
