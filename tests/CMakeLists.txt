@@ -73,7 +73,7 @@ if(MEMBOUND_ZSTD AND ZSTD_INCLUDE_DIR AND ZSTD_LIBRARY)
 endif()
 
 # This one makes reads fail.
-target_link_options(test_disk_faults PRIVATE LINKER:--wrap=pread,--wrap=open,--wrap=madvise
+target_link_options(test_disk_faults PRIVATE LINKER:--wrap=pread,--wrap=fcntl,--wrap=madvise
                     LINKER:--wrap=io_uring_submit_and_wait,--wrap=pthread_create)
 
 # Its harness needs a C++ compiler.

@@ -24,6 +24,7 @@ typedef struct mbd_slots {
     int64_t width;
     mbd_format scale_format; /* MBD_FORMAT_AUTO for none */
     int64_t scale_block;     /* the columns that share a scale */
+    bool scale_is_shared;    /* every slot has the same scales */
 } mbd_slots;
 
 typedef struct mbd_tensor {

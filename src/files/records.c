@@ -56,6 +56,7 @@ static mbd_status apply_slots(mbd_model *model, mbd_tensor *tensor, const json_t
     if (fits && json_object_get(record, "scale_format")) {
         MBD_TRY(read_format(record, "scale_format", &slots.scale_format, error));
         slots.scale_block = json_integer_value(json_object_get(record, "scale_block"));
+        slots.scale_is_shared = json_is_true(json_object_get(record, "scale_is_shared"));
         fits = mbd_format_describe(slots.scale_format)->plain &&
                mbd_format_describe(slots.format)->kind != MBD_KIND_QUANTISED &&
                slots.scale_block > 0 && slots.scale_block <= rows.width &&
@@ -148,6 +149,8 @@ static mbd_status add_slots(json_t *record, const mbd_slots *slots, mbd_error *e
         return MBD_OK;
     MBD_TRY(mbd_json_set(object, "scale_format", json_string(mbd_format_name(slots->scale_format)),
                          error));
+    if (slots->scale_is_shared)
+        MBD_TRY(mbd_json_set(object, "scale_is_shared", json_true(), error));
     return mbd_json_set(object, "scale_block", json_integer(slots->scale_block), error);
 }
 

@@ -117,8 +117,7 @@ static mbd_status make_caches(replay *run, mbd_curve *curve, const mbd_ranking *
             (cache){{.entries = entries + size, .slots = size}, &point->preloaded};
         entries += 2 * size;
         mbd_hot_set *hot = &run->caches[run->cache_count - 1].hot;
-        /* mbd_table_preload gives up at the same place. */
-        for (int64_t i = 0; i < mbd_min(preload->count, 2 * hot->slots); i++)
+        for (int64_t i = 0; i < mbd_min(preload->count, mbd_hot_rows_to_fill(size)); i++)
             (void)mbd_hot_seed(hot, preload->rows[i], (mbd_hot_stamps){0});
     }
     run->threads = (int)mbd_min(mbd_threads(), run->cache_count);

@@ -46,7 +46,7 @@ typedef struct mbd_ring mbd_ring;
 mbd_ring *mbd_ring_open(int depth);
 void mbd_ring_close(mbd_ring *ring);
 
-/* Returns false if the ring itself broke down, and may yet write to the buffers. */
+/* Returns false if the ring itself broke down. Nothing is in flight then either. */
 bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch);
 
 /* NULL if memory runs out. Without `join`, the threads are known to be gone, as after a fork. */

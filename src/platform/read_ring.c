@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct mbd_ring {
     struct io_uring ring;
@@ -43,6 +44,13 @@ void mbd_ring_close(mbd_ring *ring) {
     free(ring);
 }
 
+/* Reads that the kernel has taken still end, and write to their buffers, when the ring can no
+ * longer be entered. */
+static void outwait(struct io_uring *ring, unsigned queued) {
+    while (io_uring_cq_ready(ring) + io_uring_sq_ready(ring) < queued)
+        (void)usleep(100);
+}
+
 bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
     int idle[MBD_MOST_READS];
     int idle_count = 0;
@@ -63,8 +71,10 @@ bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
         if (idle_count == batch->depth)
             return true;
         const int submitted = io_uring_submit_and_wait(&ring->ring, 1);
-        if (submitted < 0 && submitted != -EINTR && submitted != -EAGAIN && submitted != -EBUSY)
+        if (submitted < 0 && submitted != -EINTR && submitted != -EAGAIN && submitted != -EBUSY) {
+            outwait(&ring->ring, (unsigned)(batch->depth - idle_count));
             return false;
+        }
         for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring->ring, &done) == 0;
              io_uring_cqe_seen(&ring->ring, done)) {
             const int buffer = (int)done->user_data;

@@ -24,9 +24,13 @@ static mbd_ring *ring_unless_unwanted(int depth) {
     return wanted && strcmp(wanted, "threads") == 0 ? NULL : mbd_ring_open(depth);
 }
 
+static const char *method_of(const mbd_ring *ring) {
+    return ring ? "io_uring" : "threads";
+}
+
 const char *mbd_read_method(void) {
     mbd_ring *ring = ring_unless_unwanted(1);
-    const char *name = ring ? "io_uring" : "threads";
+    const char *name = method_of(ring);
     mbd_ring_close(ring);
     return name;
 }
@@ -79,7 +83,7 @@ bool mbd_read_batch_next(mbd_read_batch *batch, mbd_read *read) {
         return false;
     const mbd_disk_file *file = batch->next->file;
     *read = (mbd_read){.extents = batch->next,
-                       .descriptor = file->direct >= 0 ? file->direct : file->cached,
+                       .descriptor = file->descriptor,
                        .offset = batch->next->offset / file->sector * file->sector};
     for (; batch->next < batch->end && batch->next->file == file; batch->next++, read->count++) {
         const int64_t start = batch->next->offset - read->offset;
@@ -111,7 +115,7 @@ static int compare_extents(const void *left, const void *right) {
     const mbd_extent *a = left;
     const mbd_extent *b = right;
     if (a->file != b->file)
-        return a->file->cached - b->file->cached;
+        return a->file->descriptor - b->file->descriptor;
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
@@ -134,10 +138,10 @@ mbd_status mbd_read_extents(mbd_read_queue *queue, mbd_extent *extents, int64_t 
     if (queue->readers) {
         mbd_readers_run(queue->readers, &batch);
     } else if (!mbd_ring_run(queue->ring, &batch)) {
-        queue->buffers = NULL; /* left to the reads that the broken ring may still make */
         MBD_TRY(start(queue, false, error));
         return mbd_read_extents(queue, extents, count, totals, error);
     }
+    totals->method = method_of(queue->ring);
     totals->reads += batch.totals.reads;
     totals->bytes += batch.totals.bytes;
     return batch.cause ? mbd_disk_file_fail(batch.failed, batch.cause, error) : MBD_OK;

@@ -7,9 +7,10 @@
 
 typedef struct mbd_disk_file {
     const char *path;
-    int cached;     /* a descriptor that goes through the page cache */
-    int direct;     /* one that does not, or -1 where the file system has none */
-    int64_t sector; /* what direct reads must be aligned to */
+    int descriptor;
+    bool is_direct;    /* it bypasses the page cache */
+    int64_t sector;    /* what its reads must be aligned to */
+    atomic_int cached; /* a descriptor for any other read; -1 until one is needed */
 } mbd_disk_file;
 
 /* Opens the file behind a mapping, which must outlive it. */
@@ -19,6 +20,12 @@ void mbd_disk_file_close(mbd_disk_file *file);
 /* One read through the page cache. Returns 0, an errno, or -1 if the file ends too soon. */
 int mbd_disk_file_read(const mbd_disk_file *file, int64_t offset, int64_t length, uint8_t *out);
 mbd_status mbd_disk_file_fail(const mbd_disk_file *file, int cause, mbd_error *error);
+
+/* The same for a caller that cannot fail. A failed read gives zeros, and its failure waits on this
+ * thread until it is taken, which mbd_share_work does for each part. */
+void mbd_disk_file_read_or_defer(const mbd_disk_file *file, int64_t offset, int64_t length,
+                                 uint8_t *out);
+mbd_status mbd_take_read_failure(mbd_error *error);
 
 typedef struct mbd_extent {
     const mbd_disk_file *file;
@@ -47,6 +54,7 @@ const char *mbd_read_method(void);
 typedef struct mbd_read_totals {
     int64_t reads;
     int64_t bytes;
+    const char *method; /* of the latest, as mbd_read_method names it */
 } mbd_read_totals;
 
 /* Reads every extent, after sorting them so that neighbours share a read. When it returns, on

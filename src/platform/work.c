@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "platform/nodes.h"
+#include "platform/reads.h"
 #include "platform/threads.h"
 
 typedef struct shared_work {
@@ -50,7 +51,10 @@ static void run_on_thread(void *context, int task) {
     shared_work *shared = context;
     const int index = shared->homes ? take_near_part(shared, task) : task;
     mbd_error error;
-    const mbd_status status = run_part(shared->work, index, shared->parts, &error);
+    mbd_status status = run_part(shared->work, index, shared->parts, &error);
+    /* It comes first, since the zeros that it left may be the cause of another failure. */
+    if (mbd_take_read_failure(&error) != MBD_OK)
+        status = error.status;
     if (status == MBD_OK)
         return;
     (void)pthread_mutex_lock(&shared->lock);

@@ -22,12 +22,8 @@ static void close_files(mbd_owner *owner) {
 }
 
 static mbd_status check_files(const mbd_origin *origin, bool look, mbd_error *error) {
-    const open_files *all = (const open_files *)origin;
-    (void)look;
-    for (size_t i = 0; i < all->count; i++)
-        if (all->files[i].failure)
-            return mbd_disk_file_fail(&all->files[i].file, all->files[i].failure, error);
-    return MBD_OK;
+    (void)origin, (void)look;
+    return mbd_take_read_failure(error);
 }
 
 static mbd_status move_piece(const mbd_table *table, mbd_piece *piece, const mbd_mapping *mappings,
@@ -71,13 +67,6 @@ static mbd_status move_pieces(const mbd_table *mapped, const mbd_mapping *mappin
     return mbd_table_hand_over(made, status, table);
 }
 
-/* Whether each row has its scale beside it, so that one read brings both. */
-static bool is_beside_rows(const mbd_table *table) {
-    return table->pieces[0].rows.first + table->info.row_bytes ==
-               table->scale->pieces[0].rows.first &&
-           table->pieces[0].rows.count > 1;
-}
-
 static mbd_status move_scale(const mbd_table *mapped, const mbd_mapping *mappings, open_files *all,
                              int64_t memory, mbd_table *table, int64_t *spent, mbd_error *error) {
     const int64_t bytes = mapped->scale->info.rows * mapped->scale->info.row_bytes;
@@ -85,7 +74,8 @@ static mbd_status move_scale(const mbd_table *mapped, const mbd_mapping *mapping
     MBD_TRY(move_pieces(mapped->scale, mappings, all, &on_disk, error));
     mbd_table *scale = on_disk;
     const int64_t room = mbd_min(memory / SCALE_SHARE, memory - mbd_store_least_memory(mapped));
-    if (bytes <= mbd_min(room, SCALE_BYTES) && !is_beside_rows(mapped)) {
+    /* A scale that lies beside its row comes with the same read. */
+    if (bytes <= mbd_min(room, SCALE_BYTES) && !mapped->scale_is_beside) {
         const mbd_status status = mbd_table_convert(on_disk, MBD_FORMAT_AUTO, NULL, &scale, error);
         mbd_table_close(on_disk);
         MBD_TRY(status);
@@ -136,10 +126,6 @@ void mbd_disk_settle(const mbd_piece *piece, uint8_t *bytes, int64_t length) {
 void mbd_disk_rows(const mbd_table *table, const mbd_piece *piece, int64_t first, int64_t count,
                    uint8_t *out) {
     const mbd_extent extent = mbd_row_extent(table, piece, first, out);
-    const int cause = mbd_disk_file_read(extent.file, extent.offset, count * extent.length, out);
-    if (cause) {
-        piece->file->failure = cause;
-        memset(out, 0, (size_t)(count * extent.length));
-    }
+    mbd_disk_file_read_or_defer(extent.file, extent.offset, count * extent.length, out);
     mbd_disk_settle(piece, out, count * extent.length);
 }

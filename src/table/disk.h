@@ -15,11 +15,10 @@
 #include "platform/reads.h"
 #include "table/table.h"
 
-/* One of a table's files. Reads outside the store cannot return a status, so they leave it here. */
+/* One of a table's files. */
 typedef struct mbd_piece_file {
     mbd_disk_file file;
     const uint8_t *mapped; /* where offset 0 would be; never read */
-    atomic_int failure;    /* as from mbd_disk_file_read */
 } mbd_piece_file;
 
 /* Makes a table that reads the rows of `mapped`, which lie in these mappings, from their files. */
@@ -27,7 +26,8 @@ mbd_status mbd_table_put_on_disk(const mbd_table *mapped, const mbd_mapping *map
                                  const mbd_open_options *options, mbd_table **table,
                                  mbd_error *error);
 
-/* Reads rows of a MBD_PIECE_DISK piece that lie end to end, or zeros if that fails. */
+/* Reads rows of a MBD_PIECE_DISK piece that lie end to end, as mbd_disk_file_read_or_defer
+ * does. */
 void mbd_disk_rows(const mbd_table *table, const mbd_piece *piece, int64_t first, int64_t count,
                    uint8_t *out);
 
@@ -39,6 +39,11 @@ MBD_INLINE mbd_extent mbd_row_extent(const mbd_table *table, const mbd_piece *pi
 
 /* Puts bytes that were just read in little-endian order. */
 void mbd_disk_settle(const mbd_piece *piece, uint8_t *bytes, int64_t length);
+
+/* For a new table of slots whose scales are all copies of the first slot's. Kernels add the rows of
+ * a table that has one scale before they multiply, so only then do sums have the original's bits.
+ */
+void mbd_slots_share_scale(mbd_table *slots);
 
 typedef struct mbd_store mbd_store;
 typedef struct mbd_lane mbd_lane;

@@ -54,18 +54,20 @@ mbd_status mbd_gather_encoded(const mbd_table *table, mbd_ids ids, void *out, mb
     return mbd_table_conclude(table, mbd_run_work(work, error), error);
 }
 
-/* Kernels add the rows of a table that has one scale before they multiply, which rounds less. So
- * rows from such a table get one scale again, if all of theirs are indeed the same. */
-static void share_scale(mbd_table *table) {
-    mbd_table *scale = table->scale;
+static bool scales_are_alike(const mbd_table *scale) {
     const mbd_strided_rows scales = scale->pieces[0].rows;
     for (int64_t row = 1; row < scales.count; row++)
         if (memcmp(scales.first, scales.first + row * scales.stride,
                    (size_t)scale->info.row_bytes) != 0)
-            return;
+            return false;
+    return true;
+}
+
+void mbd_slots_share_scale(mbd_table *slots) {
+    mbd_table *scale = slots->scale;
     scale->pieces[0].rows.count = scale->info.rows = scale->info.shape[0] = 1;
-    mbd_table_attach_scale(table, scale,
-                           (const int64_t[]){scales.count, table->info.scale_block[1]});
+    mbd_table_attach_scale(slots, scale,
+                           (const int64_t[]){slots->info.rows, slots->info.scale_block[1]});
 }
 
 mbd_status mbd_table_wrap_encoded(const mbd_table *like, const void *rows, int64_t count,
@@ -79,7 +81,7 @@ mbd_status mbd_table_wrap_encoded(const mbd_table *like, const void *rows, int64
     const bool scaled = like->scale && like->info.width;
     MBD_TRY(mbd_table_of_slots(&like->info, scaled ? like->scale->info.format : MBD_FORMAT_AUTO,
                                (mbd_strided_rows){rows ? rows : "", stride, count}, table, error));
-    if (scaled && count > 1 && like->scale->info.rows == 1)
-        share_scale(*table);
+    if (scaled && count > 1 && like->scale->info.rows == 1 && scales_are_alike((*table)->scale))
+        mbd_slots_share_scale(*table);
     return MBD_OK;
 }

@@ -57,9 +57,11 @@ static void end_window(mbd_lane *lane) {
         const mbd_miss *read = &lane->misses[i];
         if (i + PROBES_AHEAD < lane->fetched)
             __builtin_prefetch(mbd_hot_ways(&store->hot, read[PROBES_AHEAD].row));
-        const int64_t slot = lane->seeds
-                                 ? mbd_hot_seed(&store->hot, read->row, busy)
-                                 : mbd_hot_admit(&store->hot, read->row, read->position, busy);
+        int64_t slot = -1;
+        if (lane->seeds)
+            slot = mbd_hot_seed(&store->hot, read->row, busy);
+        else if (read->uses)
+            slot = mbd_hot_admit(&store->hot, read->row, read->uses - 1, busy);
         if (slot >= 0)
             memcpy(slot_at(store, slot), slot_at(store, lane->first_slot + i),
                    (size_t)store->slot_bytes);
@@ -93,7 +95,7 @@ static int64_t find_hits(mbd_lane *lane, int64_t count, int64_t repeated) {
         lane->slots[i] =
             hot.slots ? (int32_t)mbd_hot_hold(&hot, lane->rows[i], stamp, is_a_use) : -1;
         if (lane->slots[i] < 0)
-            lane->misses[misses++] = (mbd_miss){lane->rows[i], (int32_t)i};
+            lane->misses[misses++] = (mbd_miss){.row = lane->rows[i], .position = (int32_t)i};
         else
             hits += i >= repeated;
     }
@@ -109,15 +111,14 @@ static int compare_misses(const void *a, const void *b) {
 }
 
 /* Gives each distinct miss one of the lane's slots, and leaves only those in the list. */
-static int64_t assign_slots(mbd_lane *lane, int64_t misses) {
+static int64_t assign_slots(mbd_lane *lane, int64_t misses, int64_t repeated) {
     qsort(lane->misses, (size_t)misses, sizeof(mbd_miss), compare_misses);
     int32_t distinct = 0;
     for (int64_t i = 0; i < misses; i++) {
         const mbd_miss next = lane->misses[i];
         if (distinct == 0 || lane->misses[distinct - 1].row != next.row)
-            lane->misses[distinct++] = (mbd_miss){next.row, 0};
-        else
-            lane->misses[distinct - 1].position++;
+            lane->misses[distinct++] = (mbd_miss){.row = next.row};
+        lane->misses[distinct - 1].uses += next.position >= repeated;
         lane->slots[next.position] = lane->first_slot + distinct - 1;
     }
     return distinct;
@@ -159,11 +160,12 @@ mbd_status mbd_lane_fetch(mbd_lane *lane, int64_t count, int64_t repeated, const
         return MBD_OK;
     if (!lane->queue)
         MBD_TRY(mbd_read_queue_open(store->depth, store->slot_bytes, &lane->queue, error));
-    const int64_t distinct = assign_slots(lane, misses);
+    const int64_t distinct = assign_slots(lane, misses, repeated);
     mbd_read_totals totals = {0};
     const mbd_status status = mbd_read_extents(lane->queue, lane->extents,
                                                bring_rows(lane, distinct, false), &totals, error);
     (void)pthread_mutex_lock(&store->lock);
+    store->stats.method = totals.method ? totals.method : store->stats.method;
     store->stats.reads += totals.reads;
     store->stats.read_bytes += totals.bytes;
     (void)pthread_mutex_unlock(&store->lock);
@@ -188,8 +190,7 @@ mbd_status mbd_table_preload(const mbd_table *table, mbd_ids ids, mbd_error *err
     mbd_lane *lane = mbd_lane_take(store);
     lane->seeds = true;
     mbd_status status = MBD_OK;
-    /* Once twice the tier's size has been read, nearly every set is full. */
-    int64_t to_read = 2 * store->hot.slots;
+    int64_t to_read = mbd_hot_rows_to_fill(store->hot.slots);
     for (int64_t first = 0; status == MBD_OK && to_read > 0 && first < ids.count; first += step) {
         const int64_t count = mbd_min(step, ids.count - first);
         for (int64_t i = 0; i < count; i++)

@@ -59,10 +59,13 @@ static mbd_status wrap_slots(const mbd_tensor *tensor, const mbd_wrap_options *o
                         "it is packed for disk as %s of width %" PRId64
                         ", and cannot be read as anything else",
                         mbd_format_name(like.format), like.width);
-    return mbd_table_of_slots(
+    MBD_TRY(mbd_table_of_slots(
         &like, slots->scale_format,
         (mbd_strided_rows){tensor->data, tensor->info.shape[1], tensor->info.shape[0]}, table,
-        error);
+        error));
+    if (slots->scale_is_shared)
+        mbd_slots_share_scale(*table);
+    return MBD_OK;
 }
 
 static mbd_status wrap(const mbd_file *file, const mbd_tensor *tensor, mbd_format format,

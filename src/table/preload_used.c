@@ -1,6 +1,7 @@
 /* Preloading the rows that earlier lookups used most. */
 #include <membound/disk.h>
 
+#include "placement/hot_set.h"
 #include "placement/row_plan.h"
 #include "table/table.h"
 
@@ -10,10 +11,9 @@ mbd_status mbd_table_preload_used(const mbd_table *table, const mbd_lookups *giv
     MBD_TRY(mbd_table_preload(table, mbd_ids64(NULL, 0), error));
     mbd_disk_stats stats;
     (void)mbd_table_disk_stats(table, &stats);
-    /* A row can go in only one set of slots, so it takes twice as many to fill nearly all. */
     const mbd_row_tier tier = {.table_rows = table->info.rows,
                                .row_bytes = stats.hot_row_bytes,
-                               .bytes = 2 * stats.hot_rows * stats.hot_row_bytes};
+                               .bytes = mbd_hot_rows_to_fill(stats.hot_rows) * stats.hot_row_bytes};
     mbd_row_plan plan;
     MBD_TRY(mbd_plan_rows(given, tier, &plan, error));
     const mbd_status status = mbd_table_preload(table, mbd_ids64(plan.rows, plan.count), error);

@@ -87,6 +87,7 @@ mbd_status mbd_write_slots(mbd_writer *writer, const mbd_conversion *conversion,
         MBD_TRY(
             mbd_conversion_plan(conversion->scale, MBD_FORMAT_AUTO, NULL, &chunk.scales, error));
         slots.scale_format = chunk.scales.format;
+        slots.scale_is_shared = conversion->scale->info.rows == 1;
     }
     chunk.slot_bytes = slot_size(conversion->row_bytes + chunk.scales.row_bytes);
     mbd_entry entry = {.tensor = {.info = {.name = name,

@@ -1,6 +1,7 @@
 /* Sharing a cap on memory out, and keeping a store whole across a fork. */
 #include "table/store.h"
 
+#include <membound/parts.h>
 #include <stdlib.h>
 
 enum {
@@ -48,16 +49,12 @@ static void watch_forks(void) {
     (void)pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-static int64_t scale_bytes(const mbd_table *table) {
-    return table->scale ? table->scale->info.row_bytes : 0;
-}
-
-static int64_t longest_extent(const mbd_table *table) {
-    return table->info.row_bytes + scale_bytes(table);
+static int64_t slot_bytes_of(const mbd_table *table) {
+    return mbd_max(mbd_encoded_row_bytes(table), 1);
 }
 
 int64_t mbd_store_least_memory(const mbd_table *table) {
-    const int64_t slot_bytes = mbd_max(longest_extent(table), 1);
+    const int64_t slot_bytes = slot_bytes_of(table);
     return 2 * mbd_max(mbd_read_buffer_bytes(slot_bytes),
                        LEAST_WINDOW * (slot_bytes + BOOKKEEPING_BYTES));
 }
@@ -66,7 +63,7 @@ int64_t mbd_store_least_memory(const mbd_table *table) {
 static mbd_status plan(mbd_store *store, const mbd_open_options *options, int64_t spent,
                        mbd_error *error) {
     const mbd_table *table = store->table;
-    const int64_t buffer_bytes = mbd_read_buffer_bytes(longest_extent(table));
+    const int64_t buffer_bytes = mbd_read_buffer_bytes(store->slot_bytes);
     const int64_t row_bytes = store->slot_bytes + BOOKKEEPING_BYTES;
     const int64_t least = mbd_store_least_memory(table);
     const int64_t budget = options->memory - spent;
@@ -129,12 +126,12 @@ mbd_status mbd_store_open(const mbd_table *table, const mbd_open_options *option
         return MBD_FAIL_MEMORY(error, sizeof *store);
     *store = (mbd_store){
         .table = table,
-        .slot_bytes = mbd_max(longest_extent(table), 1),
+        .slot_bytes = slot_bytes_of(table),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .lane_is_free = PTHREAD_COND_INITIALIZER,
         .stats = {.method = mbd_read_method(), .direct = true, .memory = options->memory}};
     for (size_t i = 0; i < table->info.pieces; i++)
-        store->stats.direct &= !table->pieces[i].file || table->pieces[i].file->file.direct >= 0;
+        store->stats.direct &= !table->pieces[i].file || table->pieces[i].file->file.is_direct;
     mbd_status status = plan(store, options, spent, error);
     store->stats.hot_rows = store->hot.slots;
     if (status == MBD_OK)

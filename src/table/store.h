@@ -12,7 +12,8 @@ enum { MBD_MOST_LANES = 4 };
 
 typedef struct mbd_miss {
     int64_t row;
-    int32_t position; /* in the window; once it has been read, how often it came again */
+    int32_t position; /* in the window */
+    int32_t uses;     /* once repeats are merged: those that no earlier window has counted */
 } mbd_miss;
 
 struct mbd_lane {

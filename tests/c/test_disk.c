@@ -52,25 +52,28 @@ static int64_t modest_cap(const mbd_table *table) {
                              (info->scale ? mbd_table_describe(info->scale)->row_bytes : 0) + 92));
 }
 
+static void check_sample(mbd_format format, int64_t width, sample_scale scale) {
+    sample made = sample_make(format, 300, width, LAYOUT_DENSE, scale);
+    mbd_table *slotted = NULL;
+    EXPECT_OK(mbd_table_pack(made.table, MBD_FOR_DISK, &slotted, &test_error));
+    EXPECT_OK(mbd_table_save(made.table, "plain.safetensors", NULL, &test_error));
+    EXPECT_OK(mbd_table_save(slotted, "slots.safetensors", NULL, &test_error));
+    mbd_table_close(slotted);
+    expect_same_lookups(made.table, open_capped("plain.safetensors", modest_cap(made.table)));
+    expect_same_lookups(made.table, open_capped("slots.safetensors", modest_cap(made.table)));
+    expect_same_lookups(made.table, must_open_table("slots.safetensors", NULL));
+    sample_free(&made);
+}
+
 static void check_format(mbd_format format) {
-    for (int round = 0; round < 2; round++) {
-        const sample_scale scale = (sample_scale)(round * (1 + random_below(SCALES - 1)));
-        int64_t width = 1 + random_below(90);
-        /* In memory, whole vectors of bytes with one scale are summed as integers, which rounds
-         * less often. A short, odd width has none of those on any instruction set. */
-        if (scale == SCALE_TABLE && (format == MBD_I8 || format == MBD_U8))
-            width = width % 64 | 1;
-        sample made = sample_make(format, 300, width, LAYOUT_DENSE, scale);
-        mbd_table *slotted = NULL;
-        EXPECT_OK(mbd_table_pack(made.table, MBD_FOR_DISK, &slotted, &test_error));
-        EXPECT_OK(mbd_table_save(made.table, "plain.safetensors", NULL, &test_error));
-        EXPECT_OK(mbd_table_save(slotted, "slots.safetensors", NULL, &test_error));
-        mbd_table_close(slotted);
-        expect_same_lookups(made.table, open_capped("plain.safetensors", modest_cap(made.table)));
-        expect_same_lookups(made.table, open_capped("slots.safetensors", modest_cap(made.table)));
-        expect_same_lookups(made.table, must_open_table("slots.safetensors", NULL));
-        sample_free(&made);
-    }
+    check_sample(format, 1 + random_below(90), (sample_scale)0);
+    check_sample(format, 1 + random_below(90), (sample_scale)(1 + random_below(SCALES - 1)));
+}
+
+/* Whole vectors of such rows are summed as integers, which rounds less often. */
+TEST(bytes_with_one_scale_give_the_same_bits_from_disk) {
+    check_sample(MBD_I8, 128, SCALE_TABLE);
+    check_sample(MBD_U8, 96, SCALE_TABLE);
 }
 
 TEST(every_format_gives_the_same_bits_from_disk) {
@@ -229,6 +232,20 @@ TEST(hot_rows_outlast_a_scan) {
     }
 }
 
+TEST(new_hot_rows_soon_replace_old_ones) {
+    write_numbered();
+    mbd_table *table = open_capped(NUMBERED, 512 << 10);
+    const int64_t room = stats_of(table).hot_rows;
+    for (int round = 0; round < 5; round++)
+        (void)reads_for(table, 0, 1, room);
+    for (int round = 0; round < 8; round++)
+        (void)reads_for(table, room, 1, room / 2);
+    const int64_t hits = stats_of(table).hits;
+    (void)reads_for(table, room, 1, room / 2);
+    assert_in_range(stats_of(table).hits - hits, room / 2 * 9 / 10, room / 2);
+    mbd_table_close(table);
+}
+
 TEST(repeated_ids_do_not_cut_a_preload_short) {
     write_numbered();
     mbd_table *table = open_capped(NUMBERED, 64 << 10);
@@ -319,6 +336,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FILE_TEST(a_huge_table_stays_within_its_cap),
         FILE_TEST(every_format_gives_the_same_bits_from_disk),
+        FILE_TEST(bytes_with_one_scale_give_the_same_bits_from_disk),
         FILE_TEST(any_cap_works_or_says_what_it_needs),
         FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
         FILE_TEST(capped_tables_are_not_joined),
@@ -327,6 +345,7 @@ int main(void) {
         FILE_TEST(a_copy_in_memory_keeps_no_descriptors),
         FILE_TEST(repeats_and_neighbours_share_a_read),
         FILE_TEST(hot_rows_outlast_a_scan),
+        FILE_TEST(new_hot_rows_soon_replace_old_ones),
         FILE_TEST(repeated_ids_do_not_cut_a_preload_short),
         FILE_TEST(a_table_packed_for_disk_takes_one_sector_a_row),
         FILE_TEST(lying_slots_are_refused),

@@ -65,11 +65,12 @@ ssize_t __wrap_pread(int descriptor, void *out, size_t size, off_t offset) {
     return got > 1 ? got / 2 : got;
 }
 
-int __real_open(const char *path, int flags, mode_t mode);
-int __wrap_open(const char *path, int flags, mode_t mode);
-int __wrap_open(const char *path, int flags, mode_t mode) {
-    return faults.no_direct && flags & O_DIRECT ? (errno = EINVAL, -1)
-                                                : __real_open(path, flags, mode);
+int __real_fcntl(int descriptor, int command, long argument);
+int __wrap_fcntl(int descriptor, int command, long argument);
+int __wrap_fcntl(int descriptor, int command, long argument) {
+    return faults.no_direct && command == F_SETFL && argument & O_DIRECT
+               ? (errno = EINVAL, -1)
+               : __real_fcntl(descriptor, command, argument);
 }
 
 int __real_madvise(void *start, size_t size, int advice);
@@ -155,24 +156,33 @@ DISK_TEST(a_file_system_may_refuse_direct_reads) {
     faults.no_direct = false;
 }
 
-TEST(running_out_of_descriptors_does_not_lift_the_cap) {
+TEST(lookups_take_one_descriptor_a_file) {
     write_numbered();
-    mbd_table *table = open_capped(NUMBERED, CAP);
-    const bool direct = stats_of(table).direct;
-    mbd_table_close(table);
-    if (!direct)
-        skip();
-    /* There is room for one more descriptor, and the table needs two. */
+    assert_int_equal(setenv("MEMBOUND_READS", "threads", 1), 0);
     const int next = open(NUMBERED, O_RDONLY);
     struct rlimit usual;
     assert_true(close(next) == 0 && getrlimit(RLIMIT_NOFILE, &usual) == 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)next + 1, usual.rlim_max}),
                      0);
-    const mbd_status status =
-        mbd_table_open(NUMBERED, OPEN_WITH(.memory = CAP), &table, &test_error);
+    mbd_table *table = NULL;
+    mbd_status status = mbd_table_open(NUMBERED, OPEN_WITH(.memory = CAP), &table, &test_error);
+    if (status == MBD_OK)
+        status = gather_numbered(table, &seed, COUNT, &test_error);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
-    EXPECT_ERROR(status, MBD_ERROR_IO, "cannot open " NUMBERED);
-    assert_int_equal(test_error.system_error, EMFILE);
+    EXPECT_OK(status);
+    mbd_table_close(table);
+}
+
+TEST(a_ring_that_breaks_gives_way_to_threads) {
+    write_numbered();
+    assert_int_equal(unsetenv("MEMBOUND_READS"), 0);
+    mbd_table *table = open_capped(NUMBERED, CAP);
+    faults.ring = EBADF;
+    for (int round = 0; round < 3; round++)
+        EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+    faults.ring = 0;
+    assert_string_equal(stats_of(table).method, "threads");
+    mbd_table_close(table);
 }
 
 TEST(a_failed_read_is_reported_and_leaves_no_wrong_row) {
@@ -191,7 +201,16 @@ TEST(a_failed_read_is_reported_and_leaves_no_wrong_row) {
     float row[NUMBERED_WIDTH];
     EXPECT_ERROR(mbd_table_read(table, 0, 1, MBD_F32, row, &test_error), MBD_ERROR_IO,
                  "cannot read");
+    /* A failure on any thread fails that call, and no later one. */
+    static float all[NUMBERED_ROWS * NUMBERED_WIDTH];
+    EXPECT_OK(mbd_set_threads(3, &test_error));
+    faults.reads = 0;
+    faults.period = 3;
+    EXPECT_ERROR(mbd_table_read(table, 0, NUMBERED_ROWS, MBD_F32, all, &test_error), MBD_ERROR_IO,
+                 "cannot read");
     faults.read = 0;
+    EXPECT_OK(mbd_table_read(table, 0, NUMBERED_ROWS, MBD_F32, all, &test_error));
+    EXPECT_OK(mbd_set_threads(0, &test_error));
     mbd_table_close(table);
 }
 
@@ -381,7 +400,8 @@ int main(void) {
         FILE_TEST(without_threads_the_caller_does_the_work),
         FILE_TEST(short_interrupted_and_refused_reads_are_made_again),
         FILE_TEST(a_file_system_may_refuse_direct_reads),
-        FILE_TEST(running_out_of_descriptors_does_not_lift_the_cap),
+        FILE_TEST(lookups_take_one_descriptor_a_file),
+        FILE_TEST(a_ring_that_breaks_gives_way_to_threads),
         FILE_TEST(a_failed_read_is_reported_and_leaves_no_wrong_row),
         FILE_TEST(a_file_may_vanish_but_not_shrink),
         FILE_TEST(signals_do_not_disturb_a_lookup),

@@ -148,11 +148,11 @@ def main():
             wanted = any(fnmatch.fnmatch(case.name, pattern) for pattern in options.cases)
             if wanted and not (options.quick and case.slow and case.name not in options.cases):
                 sweep.sweep(case, pool)
-        sweep.close()
         if options.cases in (["*"], ["crowd"]):
             sweep.crowd("crowd")
         if options.races:
             sweep.crowd("race_crowd")
+        sweep.close()
     sweep.report()
     return bool(sweep.findings)
 

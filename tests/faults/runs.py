@@ -16,7 +16,8 @@ PATIENCE = 120
 SANITIZER_OPTIONS = "exitcode=99:verify_asan_link_order=0:detect_leaks=0:handle_sigbus=0"
 
 # Runs a program on a disk of $1 bytes that only it can see, and copies the files there and back.
-ON_SMALL_DISK = """mount -t tmpfs -o size=$1 none ../disk && cp -r . ../disk && cd ../disk || exit 77
+ON_SMALL_DISK = """
+mount -t tmpfs -o size=$1 none ../disk && cp -r . ../disk && cd ../disk || exit 77
 shift; env "$@"; status=$?; rm -f ../work/*; cp -r . ../work; exit $status"""
 IN_OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
