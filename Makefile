@@ -104,7 +104,7 @@ bench: needs-test $(filter build/peers/installed,$(PEERS)/installed)
 
 bench-profiler: needs-test needs-guests .venv/tools-installed
 	$(call build,release)
-	cmake --build build -j $(JOBS) --target workload workload-counted stepper
+	cmake --build build -j $(JOBS) --target workload workload-counted stepper trace-maker
 	.venv/bin/python -m bench.profiler $(ARGS)
 
 .PHONY: bench-tiering

@@ -27,6 +27,7 @@ endforeach()
 set_source_files_properties(peak.c PROPERTIES COMPILE_DEFINITIONS PEAK_SETS=${peak_sets})
 
 add_subdirectory(placement)
+add_subdirectory(profiler/maker)
 add_subdirectory(profiler/stepper)
 add_subdirectory(ranks)
 add_subdirectory(profiler/workload)

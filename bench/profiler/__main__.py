@@ -2,7 +2,7 @@
 
 import sys
 
-from . import accuracy, addresses, applications, damon, importing, overhead
+from . import accuracy, addresses, applications, damon, growth, importing, overhead
 from .sections import main
 
 SECTIONS = {
@@ -13,6 +13,7 @@ SECTIONS = {
     "damon": damon.run,
     "import": importing.run,
     "large": importing.run_large,
+    "growth": growth.run,
     "applications": applications.run,
 }
 

@@ -16,7 +16,7 @@ static const struct {
     {"triangles", run_triangles}, {"requests", run_requests},
     {"gets", run_gets},           {"rows", run_rows},
     {"store", run_store},         {"decoder", run_decoder},
-    {"ring", run_ring},
+    {"ring", run_ring},           {"crowd", run_crowd},
 };
 
 static _Noreturn void usage(void) {
@@ -27,6 +27,7 @@ static _Noreturn void usage(void) {
           "       workload gets --port N [--scale N]\n"
           "       workload rows [--file PATH | --kib N] [--pattern "
           "skewed|sorted|tail|uniform|stream]\n"
+          "       workload crowd --pattern mappings|allocations|threads|processes [--rounds N]\n"
           "       workload ring [--kib N]\n"
           "       workload store [--scale N] [--seed N]\n"
           "       workload decoder [--rounds TOKENS] [--seed N]\n"

@@ -25,6 +25,7 @@ void run_ring(const settings *chosen);
 void run_phases(const settings *chosen);
 
 void run_twins(const settings *chosen);
+void run_crowd(const settings *chosen);
 
 void run_edges(const settings *chosen);
 void run_pagerank(const settings *chosen);
