@@ -217,12 +217,11 @@ static void read_symbols(mbd_binary *binary) {
     }
 }
 
-static void find_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
+static bool find_line(mbd_binary *binary, uint64_t address, int outward, mbd_place *place) {
     Dwfl_Module *module = module_of(binary);
     if (module && !binary->lines)
         binary->lines = mbd_lines_open(module);
-    if (binary->lines)
-        mbd_lines_find(binary->lines, address, place);
+    return binary->lines && mbd_lines_find(binary->lines, address, outward, place);
 }
 
 #else
@@ -236,18 +235,19 @@ static void read_symbols(mbd_binary *binary) {
     (void)binary;
 }
 
-static void find_line(mbd_binary *binary, uint64_t address, mbd_place *place) {
-    (void)binary, (void)address, (void)place;
+static bool find_line(mbd_binary *binary, uint64_t address, int outward, mbd_place *place) {
+    (void)binary, (void)address, (void)outward, (void)place;
+    return false;
 }
 
 #endif
 
-void mbd_binary_place(mbd_binary *binary, uint64_t address, mbd_place *place) {
+bool mbd_binary_place(mbd_binary *binary, uint64_t address, int outward, mbd_place *place) {
     read_symbols(binary);
     const mbd_symbol *function = symbol_at(&binary->functions, address);
     if (function)
         place->function = function->name;
-    find_line(binary, address, place);
+    return find_line(binary, address, outward, place);
 }
 
 const mbd_symbol *mbd_binary_variable(mbd_binary *binary, uint64_t address) {

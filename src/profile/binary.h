@@ -43,8 +43,9 @@ bool mbd_binary_locate(mbd_binary *binary, const mbd_map_event *mapping, mbd_ima
 const mbd_symbol *mbd_binary_variable(mbd_binary *binary, uint64_t address);
 const mbd_symbol *mbd_binary_variable_at(mbd_binary *binary, size_t index);
 
-/* Sets what is known of the place's function, file and line. They are valid until the next call. */
-void mbd_binary_place(mbd_binary *binary, uint64_t address, mbd_place *place);
+/* Sets what is known of the place's function, file and line. They are valid until the next call.
+ * `outward` and the result are as for mbd_lines_find. */
+bool mbd_binary_place(mbd_binary *binary, uint64_t address, int outward, mbd_place *place);
 
 /* Writes the name of a variable or a function as the source has it. */
 void mbd_symbol_name(const char *symbol, char *name, size_t capacity);

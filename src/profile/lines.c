@@ -105,10 +105,11 @@ static int list_calls(Dwarf_Die scope, uint64_t address, Dwarf_Die calls[DEEPEST
     return count;
 }
 
-/* The C and C++ libraries, and the compilers' intrinsics. */
+/* The C and C++ libraries, the compilers' intrinsics, and our own accessors. */
 static bool is_system_header(const char *file) {
     return strstr(file, "/usr/include/") || strstr(file, "/include/c++/") ||
-           strstr(file, "/lib/gcc/") || strstr(file, "/lib/clang/");
+           strstr(file, "/lib/gcc/") || strstr(file, "/lib/clang/") ||
+           strstr(file, "include/membound/");
 }
 
 static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number) {
@@ -137,23 +138,25 @@ static const char *name_of(Dwarf_Die *call) {
     return name ? name : dwarf_diename(call);
 }
 
-void mbd_lines_find(mbd_lines *lines, uint64_t address, mbd_place *place) {
+bool mbd_lines_find(mbd_lines *lines, uint64_t address, int outward, mbd_place *place) {
     Dwarf_Die *unit = die_at(&lines->units, address);
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address) : NULL;
     const char *file = line ? dwarf_linesrc(line, NULL, NULL) : NULL;
     int number = 0;
     if (!file || dwarf_lineno(line, &number) != 0)
-        return;
+        return false;
     place->file = file;
     place->line = (uint32_t)number;
     const Dwarf_Die *function = function_at(lines, unit, address);
     Dwarf_Die calls[DEEPEST_SCOPE];
     int depth = function ? list_calls(*function, address, calls) : 0;
-    while (depth && is_system_header(place->file) && step_out(unit, &calls[depth - 1], place))
+    while (depth && (is_system_header(place->file) || outward-- > 0) &&
+           step_out(unit, &calls[depth - 1], place))
         depth--;
     const char *name = depth ? name_of(&calls[depth - 1]) : NULL;
     if (name)
         place->function = name;
+    return depth && outward <= 0;
 }
 
 #endif

@@ -17,7 +17,8 @@ void mbd_lines_close(mbd_lines *lines);
 
 /* Sets the place's file and line if they are known, and for code that was inlined its function,
  * which may be mangled. Code that was inlined from a system's header goes by the line that called
- * it. The strings last until `lines` is closed. */
-void mbd_lines_find(mbd_lines *lines, uint64_t address, mbd_place *place);
+ * it. With `outward`, it gives the place so many inlined calls further out. Returns whether there
+ * are more. The strings last until `lines` is closed. */
+bool mbd_lines_find(mbd_lines *lines, uint64_t address, int outward, mbd_place *place);
 
 #endif

@@ -4,7 +4,6 @@
 
 #include "base/arith.h"
 #include "platform/clock.h"
-#include "platform/sysfs.h"
 #include "profile/allocations.h"
 #include "profile/code.h"
 #include "profile/survey.h"
@@ -118,7 +117,7 @@ static mbd_status note_allocation(mbd_scribe *scribe, const mbd_allocation *even
 
 static mbd_status find_mapping(mbd_scribe *scribe, process *it, uint64_t address, uint64_t time,
                                mbd_error *error) {
-    if (!scribe->ledger.live || mbd_ranges_find(&it->space.mappings, address))
+    if (!scribe->ledger.live || mbd_spans_find(&it->space.mappings, address))
         return MBD_OK;
     if (it->survey.time < time && mbd_now() >= scribe->next_search) {
         const uint64_t began = mbd_time_worked();
@@ -339,8 +338,8 @@ mbd_status mbd_scribe_adopt(mbd_scribe *scribe, uint64_t time, uint32_t id, mbd_
     mbd_tasks tasks = mbd_tasks_of((int)id);
     mbd_status status = MBD_OK;
     for (int thread = 0; (thread = mbd_tasks_next(&tasks));) {
-        char name[64];
-        if (status == MBD_OK && mbd_read_line(name, sizeof name, "/proc/%d/comm", thread))
+        char name[MBD_TASK_NAME_BYTES];
+        if (status == MBD_OK && mbd_task_name(thread, name))
             status = mbd_scribe_name(scribe, id, (uint32_t)thread, name, error);
     }
     MBD_TRY(status);
@@ -370,7 +369,8 @@ mbd_status mbd_scribe_settle(mbd_scribe *scribe, uint64_t time, mbd_error *error
         if (it->unsettled && it->survey.time <= time)
             MBD_TRY(mbd_survey_apply(&it->survey, &it->space, error));
         it->unsettled = false;
-        MBD_TRY(mbd_space_flush(&it->space, error));
+        if (scribe->survey_cost) /* only what has been stated is measured */
+            MBD_TRY(mbd_space_flush(&it->space, error));
     }
     if (scribe->survey_cost) {
         const uint64_t began = mbd_time_worked();

@@ -11,7 +11,6 @@
 
 #include "base/options.h"
 #include "platform/clock.h"
-#include "platform/sysfs.h"
 #include "profile/allocations.h"
 #include "profile/events.h"
 #include "profile/family.h"
@@ -101,8 +100,22 @@ static void add_word(char *line, size_t capacity, const char *word) {
     (void)snprintf(line + length, capacity - length, "%s%s", length ? " " : "", word);
 }
 
+/* Its words each end in a NUL, and may hold newlines. */
+static void read_command(mbd_profile *profile) {
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/cmdline", profile->process);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    char *word = NULL;
+    for (size_t room = 0; getdelim(&word, &room, '\0', file) > 0;)
+        if (*word) /* a program that has renamed itself leaves many empty ones */
+            add_word(profile->command, sizeof profile->command, word);
+    free(word);
+    (void)fclose(file);
+}
+
 static mbd_status find_running(mbd_profile *profile, mbd_error *error) {
-    char line[sizeof profile->command] = {0};
     if (kill(profile->process, 0) != 0 && errno == ESRCH)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "there is no process %d", profile->process);
     if (profile->process == getpid())
@@ -112,9 +125,7 @@ static mbd_status find_running(mbd_profile *profile, mbd_error *error) {
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                         "%d is a thread: give its process, the Tgid in /proc/%d/status",
                         profile->process, profile->process);
-    if (mbd_read_line(line, sizeof line - 1, "/proc/%d/cmdline", profile->process))
-        for (const char *word = line; *word; word += strlen(word) + 1)
-            add_word(profile->command, sizeof profile->command, word);
+    read_command(profile);
     profile->needs_adopting = true;
     return MBD_OK;
 }

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/arith.h"
+#include "base/search.h"
 #include "platform/clock.h"
 #include "profile/tasks.h"
 
@@ -14,6 +14,21 @@ void mbd_survey_free(mbd_survey *survey) {
     free(survey->lines);
     survey->lines = NULL;
     survey->time = survey->size = 0;
+}
+
+/* The kernel writes a newline in a path as \012, and those four characters as they are too. The
+ * line is then padded with NULs up to `end`. */
+static void restore_newlines(char *line, const char *end) {
+    static const char escape[] = "\\012";
+    char *found = strstr(line, escape);
+    const char *path = found ? strchr(line, '/') : NULL;
+    if (!path || access(path, F_OK) == 0)
+        return;
+    for (; found; found = strstr(found, escape)) {
+        *found++ = '\n';
+        memmove(found, found + 3, (size_t)(end - found) - 2);
+        memset(strchr(found, '\0'), 0, 3);
+    }
 }
 
 void mbd_survey_read(mbd_survey *survey, uint32_t process, uint32_t thread) {
@@ -28,9 +43,11 @@ void mbd_survey_read(mbd_survey *survey, uint32_t process, uint32_t thread) {
     const ssize_t size = getdelim(&survey->lines, &room, '\0', file);
     survey->size = size > 0 && !ferror(file) ? (size_t)size : 0;
     (void)fclose(file);
-    for (size_t i = 0; i < survey->size; i++)
-        if (survey->lines[i] == '\n')
-            survey->lines[i] = '\0';
+    for (char *line = survey->lines, *end = NULL; survey->size && (end = strchr(line, '\n'));
+         line = end + 1) {
+        *end = '\0';
+        restore_newlines(line, end);
+    }
 }
 
 void mbd_survey_take(mbd_survey *survey, mbd_space *space) {
@@ -49,7 +66,9 @@ bool mbd_survey_next(const mbd_survey *survey, size_t *position, mbd_map_event *
     if (*position >= survey->size)
         return false;
     char *at = survey->lines + *position;
-    *position += strlen(at) + 1;
+    *position += strlen(at);
+    while (*position < survey->size && !survey->lines[*position])
+        ++*position;
     *event = (mbd_map_event){.time = survey->time, .start = strtoull(at, &at, 16)};
     event->length = strtoull(at + (*at == '-'), &at, 16) - event->start;
     if (strlen(at) < sizeof " rwxp")
@@ -75,15 +94,24 @@ mbd_status mbd_survey_apply(const mbd_survey *survey, mbd_space *space, mbd_erro
     return MBD_OK;
 }
 
+/* The position of the line that has this byte, or that it follows. */
+static size_t line_at(const mbd_survey *survey, size_t byte) {
+    while (byte && (!survey->lines[byte] || survey->lines[byte - 1]))
+        byte--;
+    return byte;
+}
+
 mbd_status mbd_survey_apply_at(const mbd_survey *survey, mbd_space *space, uint64_t address,
                                uint64_t time, mbd_error *error) {
+    size_t byte = 0;
+    MBD_SEARCH(byte, survey->size,
+               strtoull(survey->lines + line_at(survey, byte), NULL, 16) <= address);
+    size_t position = byte ? line_at(survey, byte - 1) : 0;
     mbd_map_event event;
-    for (size_t at = 0; mbd_survey_next(survey, &at, &event) && event.start <= address;)
-        if (address - event.start < event.length) {
-            event.time = time;
-            return mbd_space_map(space, &event, error);
-        }
-    return MBD_OK;
+    if (!mbd_survey_next(survey, &position, &event) || address - event.start >= event.length)
+        return MBD_OK;
+    event.time = time;
+    return mbd_space_map(space, &event, error);
 }
 
 /* The page table is read in runs, spread over the region: all of it up to 64 MiB of small pages. */
@@ -110,15 +138,15 @@ static bool count_resident(int pagemap, const mbd_region *region, uint64_t *byte
     return true;
 }
 
-static void measure(int pagemap, mbd_object *object) {
-    mbd_region *region = &object->region;
+static void measure(int pagemap, mbd_occupant *occupant) {
+    mbd_region *region = &occupant->region;
     uint64_t bytes = 0;
-    if (!object->number || region->resident_bytes == region->extent ||
+    if (!occupant->number || region->resident_bytes == region->extent ||
         !count_resident(pagemap, region, &bytes))
         return;
     const bool grew = !region->has_resident || bytes > region->resident_bytes;
-    object->measured = grew && bytes < region->extent ? mbd_now() : 0;
-    object->changed |= grew;
+    occupant->measured = grew && bytes < region->extent ? mbd_now() : 0;
+    occupant->changed |= grew;
     region->has_resident = true;
     region->resident_bytes = grew ? bytes : region->resident_bytes;
 }
@@ -129,10 +157,13 @@ void mbd_survey_residency(mbd_space *space) {
     const int pagemap = open(path, O_RDONLY | O_CLOEXEC);
     if (pagemap < 0)
         return;
-    const mbd_ranges *both[] = {&space->mappings, &space->inner};
+    const mbd_spans *both[] = {&space->mappings, &space->inner};
+    const mbd_occupant *last = NULL;
     for (int i = 0; i < 2; i++)
-        for (size_t k = 0; k < both[i]->count; k++)
-            if (k == 0 || both[i]->all[k].object != both[i]->all[k - 1].object)
-                measure(pagemap, mbd_space_holder(space, both[i]->all[k].object));
+        MBD_FOR_EACH_SPAN (it, both[i]) {
+            if (it->occupant != last)
+                measure(pagemap, mbd_space_holder(space, it->occupant));
+            last = it->occupant;
+        }
     close(pagemap);
 }

@@ -7,7 +7,7 @@
 /* A process's mappings at one time. All zero when there is none. */
 typedef struct mbd_survey {
     uint64_t time; /* just before they were read */
-    char *lines;   /* each ends in a NUL */
+    char *lines;   /* each ends in one NUL or more */
     size_t size;
 } mbd_survey;
 
@@ -28,7 +28,7 @@ mbd_status mbd_survey_apply(const mbd_survey *survey, mbd_space *space, mbd_erro
 mbd_status mbd_survey_apply_at(const mbd_survey *survey, mbd_space *space, uint64_t address,
                                uint64_t time, mbd_error *error);
 
-/* Estimates how much of each object that has been stated is in RAM. */
+/* Estimates how much of each occupant that has been stated is in RAM. */
 void mbd_survey_residency(mbd_space *space);
 
 #endif

@@ -3,6 +3,7 @@
 #define MBD_PROFILE_TASKS_H
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -25,6 +26,21 @@ static inline int mbd_tasks_next(mbd_tasks *tasks) {
         (void)closedir(tasks->folder);
     tasks->folder = NULL;
     return 0;
+}
+
+enum { MBD_TASK_NAME_BYTES = 64 };
+
+/* The name may hold newlines, besides the one that follows it. */
+static inline bool mbd_task_name(int thread, char name[MBD_TASK_NAME_BYTES]) {
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/comm", thread);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    const size_t length = fread(name, 1, MBD_TASK_NAME_BYTES, file);
+    (void)fclose(file);
+    name[length ? length - 1 : 0] = '\0';
+    return length > 0;
 }
 
 #endif

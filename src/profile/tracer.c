@@ -9,6 +9,7 @@
 
 #include "platform/sysfs.h"
 #include "profile/launch.h"
+#include "profile/tasks.h"
 
 struct mbd_tracer {
     mbd_scribe *scribe;
@@ -69,8 +70,8 @@ mbd_status mbd_tracer_open(int process, int rate, bool at_exec, mbd_scribe *scri
 }
 
 static mbd_status name_thread(mbd_scribe *scribe, const mbd_sighting *seen, mbd_error *error) {
-    char name[64];
-    return mbd_read_line(name, sizeof name, "/proc/%u/comm", seen->sample.thread)
+    char name[MBD_TASK_NAME_BYTES];
+    return mbd_task_name((int)seen->sample.thread, name)
                ? mbd_scribe_name(scribe, seen->process, seen->sample.thread, name, error)
                : MBD_OK;
 }

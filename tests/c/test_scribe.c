@@ -4,7 +4,7 @@
 
 #include "base/dictionary.h"
 #include "platform/clock.h"
-#include "profile/scribe.h"
+#include "profile/space.h"
 #include "support.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -166,6 +166,65 @@ TEST(each_address_has_the_name_that_was_last_mapped_there) {
     }
 }
 
+TEST(spans_agree_with_an_array) {
+    enum { UNITS = 6000 };
+    static mbd_occupant *wanted[UNITS + 1];
+    mbd_occupant *owners[] = {(void *)&regions[0], (void *)&regions[1], (void *)&regions[2]};
+    mbd_spans spans = {0};
+    size_t hint = 0;
+    size_t most_shelves = 0;
+    for (int round = 0; round < 60000; round++) {
+        const uint64_t at = round < 54000 ? (uint64_t)random_below(UNITS) : (uint64_t)round % UNITS;
+        const mbd_span *found = mbd_spans_find_again(&spans, at, &hint);
+        assert_ptr_equal(found ? found->occupant : NULL, wanted[at]);
+        if (found) { /* it has been joined to all that continue it */
+            assert_ptr_not_equal(wanted[found->end], wanted[at]);
+            assert_true(!found->start || wanted[found->start - 1] != wanted[at]);
+            EXPECT_OK(mbd_spans_cut(&spans, at, at + 1, &test_error));
+        }
+        wanted[at] = round < 54000 && random_below(4) ? owners[random_below(3)] : NULL;
+        if (wanted[at])
+            EXPECT_OK(mbd_spans_insert(&spans, (mbd_span){at, at + 1, wanted[at], 0}, &test_error));
+        most_shelves = spans.count > most_shelves ? spans.count : most_shelves;
+    }
+    assert_true(most_shelves > 8 && spans.count == 0);
+    mbd_spans_free(&spans);
+}
+
+TEST(memory_that_a_program_has_named_outlasts_events_without_the_name) {
+    begin(false);
+    map(1, 10 * MIB, 20 * MIB, "[anon:arena]");
+    map(1, 30 * MIB, 40 * MIB, "[anon_shmem:ring]");
+    const mbd_region *named[] = {region_at(1, 10 * MIB), region_at(1, 30 * MIB)};
+    map(1, 10 * MIB, 20 * MIB, "//anon");
+    map(1, 30 * MIB, 40 * MIB, "/dev/zero (deleted)");
+    assert_ptr_equal(region_at(1, 10 * MIB), named[0]);
+    EXPECT_OK(mbd_scribe_fork(scribe, ++now, 1, 2, 2, &test_error));
+    assert_ptr_equal(touch(2, 30 * MIB, MBD_SAMPLE_STORE), named[1]);
+}
+
+TEST(a_mapping_that_no_event_told_of_is_found_under_its_own_name) {
+    static const char *const wanted[] = {"plain", "a\nb\n", "\n", "last"};
+    char *memory[LENGTH(wanted)];
+    begin(true);
+    const uint32_t self = (uint32_t)getpid();
+    map(self, MIB, 2 * MIB, "//anon");
+    for (size_t i = 0; i < LENGTH(wanted); i++) {
+        const int file = memfd_create(wanted[i], 0);
+        memory[i] = mmap(NULL, MIB, PROT_READ, MAP_SHARED, file, 0);
+        close(file);
+    }
+    now = mbd_now();
+    for (size_t i = 0; i < LENGTH(wanted); i++) {
+        char name[64];
+        snprintf(name, sizeof name, "/memfd:%s (deleted)", wanted[i]);
+        now--; /* so that one look serves them all */
+        assert_string_equal(region_at(self, (uintptr_t)memory[i] + i * (MIB - 1) / 3)->name, name);
+        assert_int_equal(munmap(memory[i], MIB), 0);
+    }
+    assert_null(touch(self, 1, 0));
+}
+
 static void settle(void) {
     mbd_scribe_survey(scribe);
     EXPECT_OK(mbd_scribe_settle(scribe, now = mbd_now(), &test_error));
@@ -223,6 +282,9 @@ int main(void) {
         cmocka_unit_test(the_heap_is_one_object_and_a_reservation_ends_what_was_there),
         cmocka_unit_test(what_is_left_of_a_mapping_is_a_new_object),
         cmocka_unit_test(each_address_has_the_name_that_was_last_mapped_there),
+        cmocka_unit_test(spans_agree_with_an_array),
+        cmocka_unit_test(memory_that_a_program_has_named_outlasts_events_without_the_name),
+        cmocka_unit_test(a_mapping_that_no_event_told_of_is_found_under_its_own_name),
         cmocka_unit_test(a_live_process_shows_its_variables_and_what_is_resident),
         cmocka_unit_test(a_dictionary_agrees_with_an_array),
     };

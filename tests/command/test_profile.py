@@ -124,6 +124,18 @@ def test_an_inlined_container_is_named_by_the_line_that_made_it(membound, profil
     assert "main (app.cpp:4)" in [it["name"] for it in report()["objects"]]
 
 
+def test_hostile_names_of_a_live_program_stay_text(membound, profile, subject, start, report):
+    name = '<b>\x1b[2J\n) R"%s'  # short enough to be its thread's name too
+    shutil.copy(subject, name)
+    lead(membound, start(membound.path, *profile, f"./{name}", "exec", "\n"))
+    found, shown = report(), name.replace("\x1b", "\\x1b").replace("\n", "\\x0a")
+    assert found["command"] == f"./{shown} exec \\x0a"
+    assert shown in [thread["name"] for thread in found["threads"]]
+    site = next(site for site in found["sites"] if site["function"] == "hop")
+    assert site["binary"].endswith(shown)
+    assert all(line.isprintable() for line in membound("report").stdout.split("\n"))
+
+
 def test_a_buffer_that_is_made_again_and_again_is_not_many(
     membound, profile, subject, start, report
 ):
