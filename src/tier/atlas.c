@@ -11,7 +11,25 @@
 enum { STALE_ROUNDS = 8, STALE_CELLS_A_ROUND = 64 };
 enum { COUNTING_SLACK = 4 << 20 }; /* the kernel sums resident sizes from each CPU only lazily */
 
+static void close_pagemap(mbd_workshop *workshop) {
+    if (workshop->pagemap_process)
+        (void)close(workshop->pagemap);
+    workshop->pagemap_process = 0;
+}
+
+/* Returns -1 with errno set on failure. */
+static int pagemap_of(const mbd_atlas *atlas) {
+    mbd_workshop *workshop = atlas->workshop;
+    if (workshop->pagemap_process != atlas->member.process) {
+        close_pagemap(workshop);
+        workshop->pagemap = mbd_member_file(&atlas->member, O_RDONLY, "pagemap");
+        workshop->pagemap_process = workshop->pagemap < 0 ? 0 : atlas->member.process;
+    }
+    return workshop->pagemap;
+}
+
 void mbd_atlas_close(mbd_atlas *atlas) {
+    close_pagemap(atlas->workshop);
     (void)mbd_planner_forget(atlas->workshop->planner, (uint32_t)atlas->member.process, 0,
                              UINT64_MAX, NULL);
     mbd_member_close(&atlas->member);
@@ -241,8 +259,9 @@ mbd_status mbd_atlas_update(mbd_atlas *atlas, mbd_effort effort, mbd_error *erro
     mbd_vitals now;
     if (!atlas->is_sampled || !mbd_member_vitals(&atlas->member, &now))
         return MBD_OK;
-    /* It is opened anew each time, since it stays with the address space that an exec leaves. */
-    const int pagemap = mbd_member_file(&atlas->member, O_RDONLY, "pagemap");
+    /* It is opened anew each round, since it stays with the address space that an exec leaves. */
+    close_pagemap(atlas->workshop);
+    const int pagemap = pagemap_of(atlas);
     /* The files of one that has just begun to exit are root's too. */
     atlas->is_forbidden = pagemap < 0 && (errno == EACCES || errno == EPERM) &&
                           mbd_member_vitals(&atlas->member, &now) && now.mapped_bytes;
@@ -255,7 +274,6 @@ mbd_status mbd_atlas_update(mbd_atlas *atlas, mbd_effort effort, mbd_error *erro
         status = revisit(atlas, pagemap, half, error);
     if (status == MBD_OK)
         status = explore(atlas, pagemap, effort, error);
-    (void)close(pagemap);
     return status == MBD_OK ? tell_planner(atlas, error) : status;
 }
 
@@ -284,14 +302,12 @@ static mbd_status move_cell(mbd_atlas *atlas, int pagemap, mbd_cell *cell, bool 
 mbd_status mbd_atlas_move(mbd_atlas *atlas, uint64_t block, bool promote, mbd_move_result *result,
                           mbd_error *error) {
     *result = (mbd_move_result){0};
-    const int pagemap = mbd_member_file(&atlas->member, O_RDONLY, "pagemap");
+    const int pagemap = pagemap_of(atlas);
     if (pagemap < 0)
         return MBD_OK;
-    mbd_status status = MBD_OK;
     mbd_cell *cell = NULL;
     const uint64_t end = block + atlas->workshop->block_bytes;
-    for (uint64_t at = block; status == MBD_OK && (cell = next_cell(atlas, &at, end));)
-        status = move_cell(atlas, pagemap, cell, promote, result, error);
-    (void)close(pagemap);
-    return status == MBD_OK ? tell_planner(atlas, error) : status;
+    for (uint64_t at = block; (cell = next_cell(atlas, &at, end));)
+        MBD_TRY(move_cell(atlas, pagemap, cell, promote, result, error));
+    return tell_planner(atlas, error);
 }

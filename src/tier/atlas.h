@@ -17,6 +17,9 @@ typedef struct mbd_workshop {
     int64_t returned_bytes; /* so far, that were found back in fast memory */
     mbd_dictionary devices; /* the page size of each that may be a hugetlbfs */
     mbd_page_run pages;
+    /* One process's page table is kept open for its moves. 0 stands for none. */
+    int pagemap_process;
+    int pagemap;
 } mbd_workshop;
 
 /* Start with the workshop and the member set, and the rest zero. */

@@ -36,6 +36,15 @@ static int open_file(const mbd_spot *spot) {
     return file;
 }
 
+/* The kernel asks for the owner, or for one who may act as any owner, which is also what O_NOATIME
+ * takes; or else for the right to write. So root may page out what is mounted read-only. */
+static bool may_page_out(int found) {
+    const int file = open(mbd_path_of(found).text, O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC);
+    if (file >= 0)
+        (void)close(file);
+    return file >= 0 || faccessat(AT_FDCWD, mbd_path_of(found).text, W_OK, AT_EACCESS) == 0;
+}
+
 mbd_backing mbd_backing_of(const mbd_spot *spot) {
     struct stat status;
     struct statfs system;
@@ -46,8 +55,7 @@ mbd_backing mbd_backing_of(const mbd_spot *spot) {
     if (fstatfs(file, &system) != 0 || system.f_type == RAMFS_MAGIC ||
         system.f_type == SYSFS_MAGIC || system.f_type == PROC_SUPER_MAGIC)
         backing = MBD_BACKING_NONE;
-    else if (status.st_uid != geteuid() &&
-             faccessat(AT_FDCWD, mbd_path_of(file).text, W_OK, AT_EACCESS))
+    else if (!may_page_out(file))
         backing = MBD_BACKING_FOREIGN;
     else if (system.f_type == TMPFS_MAGIC)
         backing = MBD_BACKING_SWAP;

@@ -5,7 +5,7 @@
 
 bool mbd_pagemap_read(int pagemap, uint64_t start, uint64_t end, int64_t page_bytes,
                       mbd_page_run *run) {
-    enum { SWAPPED_BIT = 62 };
+    enum { SWAPPED_BIT = 62, GUARD_BIT = 58 }; /* a guard region has no pages, but sets both */
     run->start = start;
     run->page_bytes = page_bytes;
     run->count = (end - start) / (uint64_t)page_bytes;
@@ -21,7 +21,7 @@ bool mbd_pagemap_read(int pagemap, uint64_t start, uint64_t end, int64_t page_by
         run->own += mbd_page_is_own(entry);
         run->copies += mbd_page_is_copy(entry);
         run->shared += mbd_page_is_present(entry) && !mbd_page_is_own(entry);
-        run->swapped += entry >> SWAPPED_BIT & 1;
+        run->swapped += (entry >> SWAPPED_BIT & 1) && !(entry >> GUARD_BIT & 1);
     }
     return true;
 }

@@ -100,6 +100,22 @@ def test_only_pages_that_exist_count_and_freed_ones_are_forgotten(membound, star
     assert running.wait(PATIENCE) == 0
 
 
+def test_guard_regions_are_not_taken_for_swap(run_until, paging):
+    script = """if True:
+        import contextlib, mmap, os, time
+        guarded = mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):  # before Linux 6.13
+            guarded.madvise(102)  # MADV_GUARD_INSTALL
+        data = b"x" * (32 << 20)
+        while not os.path.exists("ended"):
+            time.sleep(0.01)"""
+    words = [*paging, "--fast", "1G"]
+    run_until(lambda now: now["fast_bytes"] > 32 << 20, words, sys.executable, "-c", script)
+    if Path("/proc/swaps").read_text().count("\n") > 1:
+        pytest.skip("this machine has swap")
+    assert max(now["slow_bytes"] for now in statuses()) == 0
+
+
 def test_idle_pages_go_back_to_their_file(membound, paging, tenant):
     system = subprocess.check_output(["stat", "-fc", "%T", "."], text=True).strip()
     if system not in ("ext2/ext3", "xfs"):
