@@ -65,12 +65,11 @@ mbd_status mbd_census_grow(mbd_census *census, mbd_error *error) {
 /* By how many bits a subject's cells may widen. Two at a time halves the work of a fresh start, in
  * which pages become blocks. */
 static unsigned allowed_widening(const mbd_census *census, const mbd_subject *subject) {
-    if (census->cell_capacity >= LARGE_CAPACITY)
-        return subject->cells > 2;
-    if (subject->cells < census->cell_capacity / 64)
+    const bool is_large = census->cell_capacity >= LARGE_CAPACITY;
+    if (subject->cells < (is_large ? 3 : census->cell_capacity / 64))
         return 0;
     const double bytes = ldexp(mbd_unit_bytes(&subject->region), (int)subject->shift);
-    return (bytes < MBD_BLOCK_BYTES) + (2 * bytes < MBD_BLOCK_BYTES);
+    return (is_large || bytes < MBD_BLOCK_BYTES) + (2 * bytes < MBD_BLOCK_BYTES);
 }
 
 /* Chooses the subjects that have the most cells. Returns false if none may widen. */
@@ -91,24 +90,48 @@ static bool choose_widening(mbd_census *census) {
     return candidates > 0;
 }
 
+/* Fetches together the cells that a batch of entries lead to, so that their cache misses overlap.
+ */
+MBD_INLINE void fetch_cells(const mbd_census *census, const uint32_t *const *homes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const mbd_cell *cell = &census->cells[*homes[i] - (*homes[i] > 0)];
+        __builtin_prefetch(cell);
+        __builtin_prefetch(&cell->used);
+    }
+}
+
+static void widen_units(const mbd_census *census, mbd_cell *cells, size_t count) {
+    const uint32_t *homes[BATCH];
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&census->subjects.items[cells[i].subject].widening);
+    for (size_t i = 0; i < count; i++) {
+        cells[i].unit >>= census->subjects.items[cells[i].subject].widening;
+        homes[i] = &census->cell_index[home_of(census, cells[i].subject, cells[i].unit)];
+        __builtin_prefetch(homes[i]);
+    }
+    fetch_cells(census, homes, count);
+}
+
 /* `moved` has room for each cell's new index. */
 static void widen(mbd_census *census, uint32_t *moved) {
     memset(census->cell_index, 0, 2 * census->cell_capacity * sizeof *census->cell_index);
     const size_t count = census->cell_count;
     census->cell_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        mbd_cell cell = census->cells[i];
-        mbd_subject *subject = &census->subjects.items[cell.subject];
-        cell.unit >>= subject->widening;
-        uint32_t *entry = entry_for(census, cell.subject, cell.unit);
-        if (*entry) {
-            absorb(&census->cells[*entry - 1], &cell);
-            subject->cells--;
-        } else {
-            census->cells[census->cell_count++] = cell;
-            *entry = (uint32_t)census->cell_count;
+    for (size_t first = 0; first < count; first += BATCH) {
+        const size_t end = count - first < BATCH ? count : first + BATCH;
+        widen_units(census, census->cells + first, end - first);
+        for (size_t i = first; i < end; i++) {
+            const mbd_cell *cell = &census->cells[i];
+            uint32_t *entry = entry_for(census, cell->subject, cell->unit);
+            if (*entry) {
+                absorb(&census->cells[*entry - 1], cell);
+                census->subjects.items[cell->subject].cells--;
+            } else {
+                memmove(&census->cells[census->cell_count++], cell, sizeof *cell);
+                *entry = (uint32_t)census->cell_count;
+            }
+            moved[i] = *entry - 1;
         }
-        moved[i] = *entry - 1;
     }
     for (size_t i = 0; i < census->kept_count; i++)
         census->kept[i].cell = moved[census->kept[i].cell];
@@ -147,8 +170,8 @@ void mbd_census_sift(mbd_census *census) {
     census->kept_count = count;
 }
 
-static bool is_field(const mbd_census *census, const mbd_cell *cell) {
-    return census->subjects.items[cell->subject].region.origin == MBD_ORIGIN_FIELD;
+static bool is_field(const mbd_subject *subject) {
+    return subject->region.origin == MBD_ORIGIN_FIELD;
 }
 
 /* A cell keeps the same share of its samples as all others, or the same number if that is more,
@@ -156,16 +179,19 @@ static bool is_field(const mbd_census *census, const mbd_cell *cell) {
  * their samples is a thread's whole count. This frees an eighth of the room at least. */
 static void thin(mbd_census *census) {
     size_t fields = 0;
-    for (size_t i = 0; i < census->cell_count; i++)
-        fields += is_field(census, &census->cells[i]);
+    const mbd_subject *subjects = census->subjects.items;
+    for (size_t i = 0; i < census->subjects.count; i++)
+        fields += is_field(&subjects[i]) ? subjects[i].cells : 0;
     const double room = MBD_MAX_KEPT_SAMPLES / 8.0;
     const double common_share = 3 * room / (double)census->samples;
     for (size_t i = 0; i < census->cell_count; i++) {
         mbd_cell *cell = &census->cells[i];
-        const double quota =
-            is_field(census, cell) ? room / (double)fields : 3 * room / (double)census->cell_count;
-        const double share = fmax(common_share, quota / (double)cell->samples);
-        cell->keep = (uint32_t)fmin(cell->keep, share * UINT32_MAX);
+        const double quota = fields && is_field(&subjects[cell->subject])
+                                 ? room / (double)fields
+                                 : 3 * room / (double)census->cell_count;
+        const double own_share = quota / (double)cell->samples;
+        const double keep = (own_share > common_share ? own_share : common_share) * UINT32_MAX;
+        cell->keep = keep < cell->keep ? (uint32_t)keep : cell->keep;
     }
     mbd_census_sift(census);
 }
@@ -240,7 +266,6 @@ MBD_INLINE void count_sample(mbd_census *census, const mbd_sample *sample, uint3
     census->kept_count += draw <= cell->keep; /* a branch on it could not be predicted */
 }
 
-/* The cells of a batch are fetched together, so that their cache misses overlap. */
 static mbd_status count_batch(mbd_census *census, const mbd_sample *samples, size_t count,
                               mbd_error *error) {
     uint32_t subjects[BATCH];
@@ -259,11 +284,7 @@ static mbd_status count_batch(mbd_census *census, const mbd_sample *samples, siz
         sweeps[i] = sweep_hash(&samples[i], subjects[i]);
         __builtin_prefetch(&census->sweeps[sweeps[i] % MBD_SWEEPS]);
     }
-    for (size_t i = 0; i < count; i++) {
-        const mbd_cell *cell = &census->cells[*homes[i] - (*homes[i] > 0)];
-        __builtin_prefetch(cell);
-        __builtin_prefetch(&cell->used);
-    }
+    fetch_cells(census, homes, count);
     for (size_t i = 0; i < count; i++)
         count_sample(census, &samples[i], subjects[i], units[i], sweeps[i]);
     return MBD_OK;

@@ -191,12 +191,13 @@ mbd_status mbd_planner_admit(mbd_planner *planner, mbd_error *error) {
     const mbd_status status = made ? merge(planner, made, make_blocks(planner, made), error)
                                    : MBD_FAIL_MEMORY(error, count * sizeof *made);
     free(made);
-    for (size_t i = 0; i < count && status == MBD_OK; i++) {
+    MBD_TRY(status);
+    for (size_t i = 0; i < count; i++) {
         const mbd_news *news = &planner->arrivals.items[i];
         mbd_watched *block = find(planner, &news->block);
         if (block)
             apply(planner, block, news);
     }
     planner->arrivals.count = 0;
-    return status;
+    return MBD_OK;
 }

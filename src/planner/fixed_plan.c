@@ -5,16 +5,40 @@
 #include "planner/parcels.h"
 #include "planner/planner.h"
 
-enum { MOST_PARCELS = 1 << 20 };
+enum { MOST_PARCELS = 1 << 20, LARGE_RANGE = 8 /* parcels */ };
 
 typedef struct fixed_plan {
     mbd_parcels parcels;
     MBD_LIST(mbd_pool) pools;
+    MBD_LIST(mbd_pool) scratch;
     MBD_LIST(mbd_item) items;
     MBD_LIST(uint32_t) order;
     MBD_LIST(bool) chosen;
     MBD_LIST(mbd_placed) parts;
 } fixed_plan;
+
+static void estimate(fixed_plan *work, size_t first, size_t end) {
+    mbd_pool *pools = work->pools.items + first;
+    memcpy(work->scratch.items, pools, (end - first) * sizeof *pools);
+    mbd_pools_estimate(work->scratch.items, end - first);
+    memcpy(pools, work->scratch.items, (end - first) * sizeof *pools);
+}
+
+/* The analysis has found where behaviour changes, so a large range borrows nothing from its
+ * neighbours. Small ones, such as an allocator's slabs, have too few samples to do without. */
+static void estimate_by_range(fixed_plan *work) {
+    const mbd_parcels *parcels = &work->parcels;
+    size_t done = 0;
+    for (size_t range = 0; range < parcels->analysis->range_count; range++) {
+        const mbd_wrapping *wrapping = &parcels->wrappings.items[range];
+        if (wrapping->count < LARGE_RANGE)
+            continue;
+        estimate(work, done, wrapping->first);
+        done = wrapping->first + wrapping->count;
+        estimate(work, wrapping->first, done);
+    }
+    estimate(work, done, parcels->count);
+}
 
 static void measure(fixed_plan *work) {
     const mbd_parcels *parcels = &work->parcels;
@@ -42,7 +66,7 @@ static void measure(fixed_plan *work) {
     for (size_t i = 0; i < parcels->count; i++)
         work->pools.items[i] = (mbd_pool){.samples = (float)(items[i].cost / sample_cost),
                                           .size = (float)items[i].bytes};
-    mbd_pools_estimate(work->pools.items, parcels->count);
+    estimate_by_range(work);
     for (size_t i = 0; i < parcels->count; i++)
         items[i].cost = (double)work->pools.items[i].density * (double)items[i].bytes;
 }
@@ -70,7 +94,8 @@ static mbd_status list_parts(fixed_plan *work, mbd_placement *placement, mbd_err
 static mbd_status choose(fixed_plan *work, uint64_t budget, mbd_placement *placement,
                          mbd_error *error) {
     const size_t count = work->parcels.count;
-    MBD_RESERVE(work->pools, mbd_pools_needed(count), error);
+    MBD_RESERVE(work->pools, count, error);
+    MBD_RESERVE(work->scratch, mbd_pools_needed(count), error);
     MBD_RESERVE(work->items, count, error);
     MBD_RESERVE(work->order, count, error);
     MBD_RESERVE(work->chosen, count, error);
@@ -103,6 +128,7 @@ mbd_status mbd_plan_placement(const mbd_analysis *analysis, uint64_t fast_bytes,
     placement->count = work.parts.count;
     free(work.parcels.wrappings.items);
     free(work.pools.items);
+    free(work.scratch.items);
     free(work.items.items);
     free(work.order.items);
     free(work.chosen.items);

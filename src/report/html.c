@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/dictionary.h"
 #include "base/list.h"
 
 /* Built from page/ by cmake/Embed.cmake. */
@@ -30,6 +31,7 @@ typedef struct page {
     mbd_json_stream json;
     MBD_LIST(const void *) sorted;
     MBD_LIST(uint16_t) place_of; /* in the page's list, by range */
+    mbd_dictionary thread_places;
     size_t listed;
 } page;
 
@@ -102,12 +104,16 @@ static void put_data(page *work, const mbd_caveats *caveats) {
     mbd_json_close(json, '}');
 }
 
-/* The list starts with the costliest, so the search is short for most samples. */
-static uint16_t place_of_thread(const mbd_details *details, uint32_t thread) {
-    for (size_t i = 0; i < details->thread_count; i++)
-        if (details->threads[i].thread == thread)
-            return (uint16_t)i;
-    return UNLISTED;
+static mbd_status number_threads(page *work, mbd_error *error) {
+    const mbd_details *details = work->analysis->use.details;
+    for (size_t i = 0; details && i < details->thread_count; i++) {
+        uint16_t *place = mbd_dictionary_add(&work->thread_places, details->threads[i].thread,
+                                             sizeof *place, error);
+        if (!place)
+            return MBD_ERROR_MEMORY;
+        *place = (uint16_t)i;
+    }
+    return MBD_OK;
 }
 
 /* In the regions that are not listed, a sample's offset is the index of its region. */
@@ -124,10 +130,11 @@ static void put_point(const page *work, const mbd_kept_sample *kept) {
     const mbd_analysis *analysis = work->analysis;
     const mbd_sample *sample = &kept->sample;
     const bool timed = sample->time >= analysis->began && sample->time <= analysis->ended;
+    const uint16_t *thread = mbd_dictionary_find(&work->thread_places, sample->thread);
     uint8_t bytes[POINT_BYTES];
     mbd_store_u64(bytes, offset_of(work, kept));
     mbd_store_u16(bytes + 6, work->place_of.items[kept->range]);
-    mbd_store_u16(bytes + 8, place_of_thread(analysis->use.details, sample->thread));
+    mbd_store_u16(bytes + 8, thread ? *thread : UNLISTED);
     mbd_store_u32(bytes + 10,
                   timed ? (uint32_t)((sample->time - analysis->began) / tick_of(analysis)) : 0);
     mbd_store_f32(bytes + 14,
@@ -139,13 +146,14 @@ static void put_point(const page *work, const mbd_kept_sample *kept) {
         for (size_t k = 0; k < 4; k++)
             text[4 * i + k] = digits[bits >> (18 - 6 * k) & 63];
     }
-    fwrite(text, 1, sizeof text, work->json.out);
+    fwrite_unlocked(text, 1, sizeof text, work->json.out);
 }
 
 static mbd_status put_page(page *work, const mbd_caveats *caveats, mbd_error *error) {
     const mbd_analysis *analysis = work->analysis;
     MBD_RESERVE(work->sorted, analysis->range_count + analysis->object_count, error);
     MBD_RESERVE(work->place_of, analysis->range_count, error);
+    MBD_TRY(number_threads(work, error));
     FILE *out = work->json.out;
     fprintf(out,
             MBD_HTML_OPENING
@@ -168,6 +176,7 @@ mbd_status mbd_write_html(const mbd_analysis *analysis, const mbd_caveats *cavea
                           const mbd_outlook *outlook, FILE *out, mbd_error *error) {
     page work = {.analysis = analysis, .outlook = outlook, .json = {.out = out, .for_page = true}};
     const mbd_status status = put_page(&work, caveats, error);
+    mbd_dictionary_clear(&work.thread_places);
     free(work.sorted.items);
     free(work.place_of.items);
     return status;

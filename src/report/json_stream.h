@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* A failed write is left in the stream's error flag. */
+/* The caller holds the stream's lock. A failed write is left in its error flag. */
 typedef struct mbd_json_stream {
     FILE *out;
     bool for_page; /* addresses are strings, which JavaScript cannot round, and texts are short */

@@ -6,6 +6,8 @@
 
 enum { WHOLE = 0, ROUGH = 4, MOST_PARTS_SHOWN = 8, NAME_BYTES = 70, SHORT_RUN_STEPS = 20 };
 
+static const double LEAST_SHOWN = 0.01; /* of a placement */
+
 static const struct {
     const char *key;
     const char *title;
@@ -187,10 +189,13 @@ void mbd_write_placement(const mbd_outlook *outlook, FILE *out) {
     fprintf(out, "\nWhat to keep in %s of fast memory for the whole run, with %s of the cost\n",
             mbd_size_word((double)outlook->fast_bytes).text,
             mbd_share_word(placement->cost_share).text);
-    for (size_t i = 0; i < objects && i < MOST_PARTS_SHOWN; i++)
-        fprintf(out, "%16s  of %s\n", mbd_size_word(largest[i].bytes).text,
-                mbd_object_title(largest[i].object, NAME_BYTES).text);
-    if (objects > MOST_PARTS_SHOWN)
+    size_t shown = 0;
+    for (; shown < objects && shown < MOST_PARTS_SHOWN &&
+           (!shown || largest[shown].bytes >= LEAST_SHOWN * placement->bytes);
+         shown++)
+        fprintf(out, "%16s  of %s\n", mbd_size_word(largest[shown].bytes).text,
+                mbd_object_title(largest[shown].object, NAME_BYTES).text);
+    if (objects > shown)
         fprintf(out, "%18sand parts of %zu more; --json lists every address\n", "",
-                objects - MOST_PARTS_SHOWN);
+                objects - shown);
 }

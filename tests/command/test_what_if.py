@@ -110,6 +110,16 @@ def test_a_placement_finds_hot_slabs_from_a_sample_or_two_each(report):
     assert sum(256 <= part["object"] < 512 for part in placement["parts"]) >= 250
 
 
+def test_a_placement_does_not_lend_one_region_the_samples_of_the_next(report):
+    trace = Trace()
+    first = trace.region("hot, and then all but unused", 256 * MIB)
+    trace.scatter(first, 600, (0, 8 * MIB))
+    trace.scatter(first, 4, (8 * MIB, 256 * MIB))
+    trace.scatter(trace.region("a stream", 64 * MIB), 10)
+    parts = report(trace, "--fast", "128M")["placement"]["parts"]
+    assert sum(part["end"] - part["start"] for part in parts if part["object"] == 1) == 64 * MIB
+
+
 def test_the_text_labels_its_predictions(membound):
     text = membound("report", late_hot_array().save(), "--fast", "100M").stdout
     table = text[text.index("Predicted slowdown, if fast memory takes 100 ns") :].splitlines()
