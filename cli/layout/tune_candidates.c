@@ -1,6 +1,8 @@
 /* The layouts that tune tries. Those that it makes up only move values, and never narrow them. */
 #include "tune.h"
 
+#include <membound/text.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,23 +91,35 @@ static size_t shortest_selector(const mbd_plan *plan, const double *counts, doub
     }
 }
 
-static bool add_split(tuning *tune, const double *counts, double least, const char *hot_words) {
-    const mbd_plan *plan = tune->task->plan;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
+typedef struct split {
+    const mbd_plan *plan;
+    const double *counts;
+    double least; /* of a hot field */
+    const char *hot_words;
+} split;
+
+static mbd_status print_split(FILE *out, void *context, mbd_error *error) {
+    (void)error;
+    const split *cut = context;
     const char *separator = "";
-    for (int field = 0, end = 0; out && field < plan->field_count; field = end) {
+    for (int field = 0, end = 0; field < cut->plan->field_count; field = end) {
         end = field + 1;
-        if (counts[field] < least)
+        if (cut->counts[field] < cut->least)
             continue;
-        const size_t length = shortest_selector(plan, counts, least, field, &end);
-        fprintf(out, "%s%.*s", separator, (int)length, plan->fields[field].path);
+        const size_t length = shortest_selector(cut->plan, cut->counts, cut->least, field, &end);
+        fprintf(out, "%s%.*s", separator, (int)length, cut->plan->fields[field].path);
         separator = ", ";
     }
-    if (out)
-        fprintf(out, " %s; * aos", hot_words);
-    const bool added = out && fclose(out) == 0 ? candidate_add(tune, text) : FAIL("out of memory");
+    fprintf(out, " %s; * aos", cut->hot_words);
+    return MBD_OK;
+}
+
+static bool add_split(tuning *tune, const double *counts, double least, const char *hot_words) {
+    split cut = {tune->task->plan, counts, least, hot_words};
+    char *text = NULL;
+    mbd_error error;
+    const bool added = succeeded(mbd_text_make(print_split, &cut, &text, NULL, &error), &error) &&
+                       candidate_add(tune, text);
     free(text);
     return added;
 }

@@ -42,6 +42,18 @@ def _convert_bytes(name: str, function: Conversion, data: bytes, source: str, ta
     return cast(result, scalar_dtype(target), f"the result of codec={name}").tobytes()
 
 
+class _Columns(dict[str, tuple[int, "np.dtype[Any]"]]):
+    """Each field's number and type."""
+
+    def __init__(self, handle: object, fields: Sequence[LayoutField]) -> None:
+        super().__init__((field.name, (number, field.dtype)) for number, field in enumerate(fields))
+        self.handle, self.fields = handle, fields
+
+    def __missing__(self, name: str) -> tuple[int, "np.dtype[Any]"]:
+        number = _core._layout_find(self.handle, name)  # whose error suggests the nearest
+        return number, self.fields[number].dtype
+
+
 class Layout:
     """Where each field of a NumPy type lies, and how it is encoded.
 
@@ -82,7 +94,7 @@ class Layout:
             LayoutField(path, kind, blob if blob >= 0 else None, stored, bits)
             for (path, kind, _), (blob, stored, bits) in zip(leaves, planned, strict=True)
         )
-        self._numbers = {field.name: number for number, field in enumerate(self.fields)}
+        self._columns = _Columns(self._handle, self.fields)
         if warning:
             warnings.warn(warning, stacklevel=2)
 
@@ -92,10 +104,6 @@ class Layout:
     def __reduce__(self) -> tuple[Any, ...]:
         maps, codecs = self._functions
         return functools.partial(Layout, maps=maps, codecs=codecs), (self.dtype, self.text)
-
-    def _number(self, field: str) -> int:
-        number = self._numbers.get(field)
-        return _core._layout_find(self._handle, field) if number is None else number
 
     def blob_sizes(self, shape: Shape, order: Order = "C") -> tuple[int, ...]:
         """The bytes of each blob."""
@@ -108,7 +116,7 @@ class Layout:
     def bit_offsets(self, field: str, count: int) -> NDArray[np.int64]:
         """Where a field begins in its blob, for each of `count` slots; -1 under null."""
         offsets = np.empty(count, np.int64)
-        _core._layout_locate(self._handle, self._number(field), offsets)
+        _core._layout_locate(self._handle, self._columns[field][0], offsets)
         return offsets
 
     def zeros(self, shape: Shape, order: Order = "C") -> "View":
@@ -227,6 +235,8 @@ class View:
     def store(self, records: ArrayLike, first: int = 0) -> None:
         """Stores an array's records from `first` on. Fields pair by name."""
         dtype = self.layout.dtype
+        if isinstance(records, np.ndarray) and records.dtype == dtype:
+            return _core._view_move(self._handle, True, -1, first, np.asarray(records, order="C"))
         if not dtype.names and len(self.layout.fields) == 1 and scalar_name(dtype):
             return self.pack("value", records, first)
         given = records if isinstance(records, np.ndarray) else np.asarray(records, dtype)
@@ -243,13 +253,15 @@ class View:
         self, field: str, first: int = 0, count: int | None = None, out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
         """One field's values: all in the view's shape, or some in a flat array."""
-        number = self.layout._number(field)
-        return self._read(number, self.layout.fields[number].dtype, first, count, out)
+        number, dtype = self.layout._columns[field]
+        return self._read(number, dtype, first, count, out)
 
     def pack(self, field: str, values: ArrayLike, first: int = 0) -> None:
         """Stores one field's values from record `first` on."""
-        number = self.layout._number(field)
-        given = cast(values, self.layout.fields[number].dtype, repr(field))
+        number, dtype = self.layout._columns[field]
+        given = np.asarray(values, order="C")
+        if given.dtype is not dtype:
+            given = cast(values, dtype, repr(field))
         _core._view_move(self._handle, True, number, first, given)
 
     def __getitem__(self, field: str) -> NDArray[Any]:
@@ -258,7 +270,8 @@ class View:
         return self.unpack(field)
 
     def __setitem__(self, field: str, values: ArrayLike) -> None:
-        self.pack(field, np.broadcast_to(values, self.shape))
+        given = np.asarray(values)
+        self.pack(field, given if given.shape == self.shape else np.broadcast_to(given, self.shape))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -67,7 +67,8 @@ def leaves_of(dtype: "np.dtype[Any]") -> list[Leaf]:
 
 def native(dtype: "np.dtype[Any]") -> "np.dtype[Any]":
     """The same fields at the same offsets, in this machine's byte order."""
-    return dtype.newbyteorder("=")
+    swapped = dtype.newbyteorder("=")
+    return dtype if swapped == dtype else swapped  # the same object compares at once
 
 
 def cast(values: ArrayLike, dtype: "np.dtype[Any]", name: str) -> NDArray[Any]:

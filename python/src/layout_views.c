@@ -93,12 +93,21 @@ static PyObject *clear_counts(PyObject *self, PyObject *capsule) {
     return none();
 }
 
-static PyObject *copy_view(PyObject *self, PyObject *arguments) {
+/* The calls that move records may be many and small, so they take their arguments as they lie. */
+static bool has_arguments(Py_ssize_t given, Py_ssize_t wanted) {
+    return given == wanted || RAISE(PyExc_TypeError, "it takes %zd arguments", wanted);
+}
+
+/* (to, source, partial) */
+static PyObject *copy_view(PyObject *self, PyObject *const *arguments, Py_ssize_t given) {
     (void)self;
     mbd_view *to = NULL;
     mbd_view *from = NULL;
-    int partial = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O&p", parse_view, &to, parse_view, &from, &partial))
+    if (!has_arguments(given, 3) || !parse_view(arguments[0], &to) ||
+        !parse_view(arguments[1], &from))
+        return NULL;
+    const int partial = PyObject_IsTrue(arguments[2]);
+    if (partial < 0)
         return NULL;
     const mbd_view_info *info = mbd_view_describe(to);
     const mbd_copy_options options = {.size = sizeof options, .partial = partial};
@@ -119,28 +128,31 @@ static mbd_status move_records(mbd_view *view, bool stores, int field, int64_t f
                   : mbd_view_unpack(view, field, first, count, data, error);
 }
 
-/* Stores or loads all of a contiguous array: one field's values, or for field -1 structs. */
-static PyObject *move_array(PyObject *self, PyObject *arguments) {
+/* (view, stores, field, first, array). Stores or loads all of a contiguous array: one field's
+ * values, or for field -1 structs. */
+static PyObject *move_array(PyObject *self, PyObject *const *arguments, Py_ssize_t given) {
     (void)self;
     mbd_view *view = NULL;
-    int stores = 0;
-    int field = 0;
-    long long first = 0;
-    PyObject *array = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&piLO", parse_view, &view, &stores, &field, &first, &array))
+    int64_t field = 0;
+    int64_t first = 0;
+    if (!has_arguments(given, 5) || !parse_view(arguments[0], &view) ||
+        !parse_integer(arguments[2], "the field", &field) ||
+        !parse_integer(arguments[3], "first", &first))
         return NULL;
+    const bool stores = arguments[1] == Py_True;
     const mbd_plan *plan = mbd_layout_plan(mbd_view_describe(view)->layout);
     if (field >= plan->field_count)
-        return PyErr_Format(PyExc_IndexError, "there is no field %d", field);
+        return PyErr_Format(PyExc_IndexError, "there is no field %lld", (long long)field);
     Py_buffer buffer;
-    if (PyObject_GetBuffer(array, &buffer, stores ? PyBUF_SIMPLE : PyBUF_WRITABLE) < 0)
+    if (PyObject_GetBuffer(arguments[4], &buffer, stores ? PyBUF_SIMPLE : PyBUF_WRITABLE) < 0)
         return NULL;
     const int64_t count =
         buffer.len /
         (field < 0 ? plan->struct_bytes : mbd_scalar_describe(plan->fields[field].type)->bytes);
     mbd_error error;
     PyThreadState *thread = begin_work((double)count * (field < 0 ? plan->field_count : 1));
-    const mbd_status status = move_records(view, stores, field, first, count, buffer.buf, &error);
+    const mbd_status status =
+        move_records(view, stores, (int)field, first, count, buffer.buf, &error);
     end_work(thread);
     PyBuffer_Release(&buffer);
     return layout_call_succeeded(status, &error) ? none() : NULL;
@@ -151,8 +163,10 @@ bool layout_views_add_to(PyObject *module) {
         {"_view_create", create_view, METH_VARARGS, "Give a layout memory."},
         {"_view_describe", describe_view, METH_O, "The addresses of its blobs and counters."},
         {"_view_clear_counts", clear_counts, METH_O, "Zero its counters."},
-        {"_view_copy", copy_view, METH_VARARGS, "Copy one view into another."},
-        {"_view_move", move_array, METH_VARARGS, "Store or load an array."},
+        {"_view_copy", (PyCFunction)(void (*)(void))copy_view, METH_FASTCALL,
+         "Copy one view into another."},
+        {"_view_move", (PyCFunction)(void (*)(void))move_array, METH_FASTCALL,
+         "Store or load an array."},
         {0},
     };
     return PyModule_AddFunctions(module, functions) == 0;

@@ -25,7 +25,8 @@ enum {
 
 /* Up to four fields that lie within 16 bytes of each record, and so move between records and
  * columns in one transposition. Each field has a word of the transposition to itself; one of 8
- * bytes has two. Larger fields come first, and the last is repeated to fill the words.
+ * bytes has two. Larger fields come first, and the last is repeated to fill the words. A field of 3
+ * bytes has a column of size 4, and no place for its last byte.
  *
  * A woven window is instead a whole record of 2 to 8 fields that all have 8 bytes or, for writing
  * only, 4. Its columns are those fields in order, and it has no words. */
@@ -68,16 +69,17 @@ typedef struct mbd_layout_kernels {
     void (*decode)(uint8_t *to, const uint8_t *from, int size, mbd_float_code code, int64_t count);
     void (*cast_floats)(uint8_t *to, const uint8_t *from, int from_size, int64_t count);
 
-    /* Byte k of the values, for k below `bytes`, lies at planes + k * plane. The rest are 0. */
-    void (*split)(uint8_t *planes, int64_t plane, const uint8_t *from, int size, int bytes,
-                  int64_t count);
-    void (*join)(uint8_t *to, const uint8_t *planes, int64_t plane, int size, int bytes,
-                 int64_t count);
+    /* Byte k of the values, for k below `bytes`, lies in planes[k]. The rest are 0. */
+    void (*split)(uint8_t *const *planes, const uint8_t *from, int size, int bytes, int64_t count);
+    void (*join)(uint8_t *to, uint8_t *const *planes, int size, int bytes, int64_t count);
 
     /* Packing keeps each value's low bits. */
     void (*pack)(uint8_t *stream, const uint8_t *from, int size, int bits, int64_t groups);
     void (*unpack)(uint8_t *to, const uint8_t *stream, int size, int bits, bool is_signed,
                    int64_t groups);
+    /* unpack and decode in one pass. */
+    void (*unpack_floats)(uint8_t *to, const uint8_t *stream, int size, mbd_float_code code,
+                          int64_t groups);
 
     /* Touches no byte past the last record's window, nor past `count` strides. With blocks,
      * `count` is a multiple of their lanes and the stride is no less than a window. */

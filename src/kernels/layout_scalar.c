@@ -1,23 +1,21 @@
 /* The reference for the layout kernels that move bytes and bits between values. */
 #include "kernels/value_loops.h"
 
-MBD_INLINE void split_of(int size, uint8_t *restrict planes, int64_t plane,
-                         const uint8_t *restrict from, int bytes, int64_t count) {
+MBD_INLINE void split_of(int size, uint8_t *const *planes, const uint8_t *from, int bytes,
+                         int64_t count) {
     for (int k = 0; k < bytes; k++)
-        copy_runs_of(1, planes + k * plane, 1, from + k, size, count);
+        copy_runs_of(1, planes[k], 1, from + k, size, count);
 }
 
-static void split(uint8_t *planes, int64_t plane, const uint8_t *from, int size, int bytes,
-                  int64_t count) {
-    FOR_SIZE(size, split_of, planes, plane, from, bytes, count);
+static void split(uint8_t *const *planes, const uint8_t *from, int size, int bytes, int64_t count) {
+    FOR_SIZE(size, split_of, planes, from, bytes, count);
 }
 
-static void join(uint8_t *to, const uint8_t *planes, int64_t plane, int size, int bytes,
-                 int64_t count) {
+static void join(uint8_t *to, uint8_t *const *planes, int size, int bytes, int64_t count) {
     if (bytes < size)
         memset(to, 0, (size_t)(count * size));
     for (int k = 0; k < bytes; k++)
-        copy_runs_of(1, to + k, size, planes + k * plane, 1, count);
+        copy_runs_of(1, to + k, size, planes[k], 1, count);
 }
 
 MBD_INLINE void pack_of(int size, uint8_t *stream, const uint8_t *from, int bits, int64_t groups) {
@@ -57,6 +55,16 @@ static void unpack(uint8_t *to, const uint8_t *stream, int size, int bits, bool 
     FOR_SIZE(size, unpack_of, to, stream, bits, is_signed, groups);
 }
 
+static void unpack_floats(uint8_t *to, const uint8_t *stream, int size, mbd_float_code code,
+                          int64_t groups) {
+    const int bits = 1 + code.exponent_bits + code.mantissa_bits;
+    uint8_t codes[MBD_BIT_GROUP * 8];
+    for (int64_t group = 0; group < groups; group++) {
+        unpack(codes, stream + group * 2 * bits, size, bits, false, 1);
+        decode(to + group * MBD_BIT_GROUP * size, codes, size, code, MBD_BIT_GROUP);
+    }
+}
+
 static void move_window(bool writes, uint8_t *const *columns, uint8_t *records,
                         const mbd_window *window, mbd_blocks blocks, int64_t count) {
     const int64_t run = blocks.lanes ? blocks.lanes : count;
@@ -66,13 +74,19 @@ static void move_window(bool writes, uint8_t *const *columns, uint8_t *records,
             uint8_t *field = records + i * window->stride + window->at[k];
             if (!size || (k && columns[k] == columns[k - 1]))
                 continue;
+            const int bytes = size - (!window->is_woven && size == 4 &&
+                                      window->to_words[4 * k + 3] == MBD_PICK_NONE);
             if (writes)
-                copy_runs(field, window->stride, columns[k] + block, size, size, run);
+                copy_runs(field, window->stride, columns[k] + block, size, bytes, run);
             else
-                copy_runs(columns[k] + block, size, field, window->stride, size, run);
+                copy_runs(columns[k] + block, size, field, window->stride, bytes, run);
         }
 }
 
-const mbd_layout_kernels mbd_layout_kernels_scalar = {VALUE_KERNELS,    .split = split,
-                                                      .join = join,     .pack = pack,
-                                                      .unpack = unpack, .move_window = move_window};
+const mbd_layout_kernels mbd_layout_kernels_scalar = {VALUE_KERNELS,
+                                                      .split = split,
+                                                      .join = join,
+                                                      .pack = pack,
+                                                      .unpack = unpack,
+                                                      .unpack_floats = unpack_floats,
+                                                      .move_window = move_window};

@@ -15,15 +15,25 @@ MBD_INLINE void interleave_rows(vint v[8], int rows, int element_bytes) {
     }
 }
 
-/* These two return the number of values that they did. */
-MBD_INLINE int64_t split_of(int size, uint8_t *planes, int64_t plane, const uint8_t *from,
-                            int bytes, int64_t count) {
+/* A copy, which stores cannot change, so that it stays in registers. */
+MBD_INLINE void take_planes(int size, uint8_t *planes[8], uint8_t *const *given, int bytes) {
+    MBD_UNROLL
+    for (int k = 0; k < size; k++)
+        planes[k] = k <= size / 2 || k < bytes ? given[k] : NULL;
+}
+
+/* These two take at least a vector of bytes. The last step overlaps the one before it. */
+MBD_INLINE void split_of(int size, uint8_t *const *given, const uint8_t *values, int bytes,
+                         int64_t count) {
+    uint8_t *planes[8];
+    take_planes(size, planes, given, bytes);
     uint8_t by_plane[16];
     for (int i = 0; i < 16; i++)
         by_plane[i] = (uint8_t)(i % (16 / size) * size + i / (16 / size));
     const vint order = vi_repeat_block(by_plane);
-    int64_t i = 0;
-    for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES, from += VECTOR_BYTES * size) {
+    for (int64_t step = 0; step < count; step += VECTOR_BYTES) {
+        const int64_t i = mbd_min(step, count - VECTOR_BYTES);
+        const uint8_t *from = values + i * size;
         vint v[8];
         MBD_UNROLL
         for (int k = 0; k < size; k++)
@@ -32,41 +42,46 @@ MBD_INLINE int64_t split_of(int size, uint8_t *planes, int64_t plane, const uint
         MBD_UNROLL
         for (int k = 0; k < size; k++)
             if (k <= size / 2 || k < bytes)
-                vi_store(planes + k * plane + i, v[k]);
+                vi_store(planes[k] + i, v[k]);
     }
-    return i;
 }
 
-MBD_INLINE int64_t join_of(int size, uint8_t *to, const uint8_t *planes, int64_t plane, int bytes,
-                           int64_t count) {
-    int64_t i = 0;
-    for (; i + VECTOR_BYTES <= count; i += VECTOR_BYTES, to += VECTOR_BYTES * size) {
+MBD_INLINE void join_of(int size, uint8_t *values, uint8_t *const *given, int bytes,
+                        int64_t count) {
+    uint8_t *planes[8];
+    take_planes(size, planes, given, bytes);
+    for (int64_t step = 0; step < count; step += VECTOR_BYTES) {
+        const int64_t i = mbd_min(step, count - VECTOR_BYTES);
+        uint8_t *to = values + i * size;
         vint v[8];
         MBD_UNROLL
         for (int k = 0; k < size; k++)
-            v[k] = k <= size / 2 || k < bytes ? vi_load(planes + k * plane + i) : vi_all(0);
+            v[k] = k <= size / 2 || k < bytes ? vi_load(planes[k] + i) : vi_all(0);
         interleave_rows(v, size, 1);
         MBD_UNROLL
         for (int k = 0; k < size; k++)
             vi_store(to + VECTOR_BYTES * k, vi_in_block_order(v, size, k));
     }
-    return i;
 }
 
-static void split(uint8_t *planes, int64_t plane, const uint8_t *from, int size, int bytes,
-                  int64_t count) {
-    const int64_t done = size == 2   ? split_of(2, planes, plane, from, bytes, count)
-                         : size == 4 ? split_of(4, planes, plane, from, bytes, count)
-                                     : split_of(8, planes, plane, from, bytes, count);
-    if (done < count)
-        NARROWER.split(planes + done, plane, from + done * size, size, bytes, count - done);
+static void split(uint8_t *const *planes, const uint8_t *from, int size, int bytes, int64_t count) {
+    if (count < VECTOR_BYTES)
+        NARROWER.split(planes, from, size, bytes, count);
+    else if (size == 2)
+        split_of(2, planes, from, bytes, count);
+    else if (size == 4)
+        split_of(4, planes, from, bytes, count);
+    else
+        split_of(8, planes, from, bytes, count);
 }
 
-static void join(uint8_t *to, const uint8_t *planes, int64_t plane, int size, int bytes,
-                 int64_t count) {
-    const int64_t done = size == 2   ? join_of(2, to, planes, plane, bytes, count)
-                         : size == 4 ? join_of(4, to, planes, plane, bytes, count)
-                                     : join_of(8, to, planes, plane, bytes, count);
-    if (done < count)
-        NARROWER.join(to + done * size, planes + done, plane, size, bytes, count - done);
+static void join(uint8_t *to, uint8_t *const *planes, int size, int bytes, int64_t count) {
+    if (count < VECTOR_BYTES)
+        NARROWER.join(to, planes, size, bytes, count);
+    else if (size == 2)
+        join_of(2, to, planes, bytes, count);
+    else if (size == 4)
+        join_of(4, to, planes, bytes, count);
+    else
+        join_of(8, to, planes, bytes, count);
 }

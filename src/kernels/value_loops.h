@@ -21,9 +21,11 @@ MBD_INLINE void copy_runs_of(int64_t bytes, uint8_t *restrict to, int64_t to_str
 /* For runs of 1 to 2 pieces, which overlap. */
 MBD_INLINE void copy_short_runs(int64_t piece, uint8_t *to, int64_t to_stride, const uint8_t *from,
                                 int64_t from_stride, int64_t bytes, int64_t runs) {
-    copy_runs_of(piece, to, to_stride, from, from_stride, runs);
-    if (bytes > piece)
-        copy_runs_of(piece, to + bytes - piece, to_stride, from + bytes - piece, from_stride, runs);
+    for (int64_t at = 0;; at = bytes - piece) {
+        copy_runs_of(piece, to + at, to_stride, from + at, from_stride, runs);
+        if (at == bytes - piece)
+            return;
+    }
 }
 
 static void copy_runs(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
@@ -35,8 +37,8 @@ static void copy_runs(uint8_t *to, int64_t to_stride, const uint8_t *from, int64
         copy_short_runs(16, to, to_stride, from, from_stride, bytes, runs);
     } else if (bytes < 64) {
         copy_short_runs(32, to, to_stride, from, from_stride, bytes, runs);
-    } else if (bytes == 64) {
-        copy_runs_of(64, to, to_stride, from, from_stride, runs);
+    } else if (bytes <= 128) {
+        copy_short_runs(64, to, to_stride, from, from_stride, bytes, runs);
     } else {
         copy_runs_of(bytes, to, to_stride, from, from_stride, runs);
     }

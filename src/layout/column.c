@@ -36,9 +36,8 @@ mbd_column mbd_column_of_view(const mbd_view *view, const mbd_field *field, bool
     return column;
 }
 
-mbd_column mbd_column_of_array(uint8_t *data, const mbd_segment *segment, const mbd_field *field) {
+mbd_column mbd_column_of_array(const mbd_segment *segment, const mbd_field *field) {
     mbd_column column = {.field = field, .segment = segment, .plane = 1};
-    column.start = data;
     choose_access(&column, false);
     return column;
 }
@@ -79,18 +78,16 @@ static void move_planes(bool put, const mbd_layout_kernels *kernels, const mbd_c
                         mbd_tile tile, uint8_t *codes, uint8_t *spare) {
     const int bytes = column->field->bytes;
     const bool in_place = column->field->plane == 0;
-    uint8_t *planes = in_place ? column->start + tile.first : spare;
-    int64_t plane = in_place ? column->plane : tile.count;
-    if (column->field->byteswap) {
-        planes += (bytes - 1) * plane;
-        plane = -plane;
-    }
+    uint8_t *planes[8] = {0};
+    for (int k = 0; k < bytes; k++)
+        planes[column->field->byteswap ? bytes - 1 - k : k] =
+            in_place ? column->start + k * column->plane + tile.first : spare + k * tile.count;
     if (put)
-        kernels->split(planes, plane, codes, column->size, bytes, tile.count);
+        kernels->split(planes, codes, column->size, bytes, tile.count);
     for (int k = 0; k < bytes && !in_place; k++)
         move_runs(put, kernels, column, k * column->plane, 1, tile, spare + k * tile.count);
     if (!put)
-        kernels->join(codes, planes, plane, column->size, bytes, tile.count);
+        kernels->join(codes, planes, column->size, bytes, tile.count);
 }
 
 MBD_INLINE mbd_status locate(const mbd_column *column, mbd_tile tile, int64_t i, int64_t *offset,
@@ -170,59 +167,77 @@ static bool has_signed_codes(const mbd_field *field) {
     return !field->exponent_bits && mbd_scalar_describe(field->stored)->is_signed;
 }
 
-/* For less than a group. */
-static void move_few_bits(bool put, const mbd_layout_kernels *kernels, const mbd_column *column,
-                          mbd_tile tile, uint8_t *codes) {
-    uint8_t unsigned_codes[MBD_BIT_GROUP * 8];
-    if (!tile.count)
-        return;
-    if (put) {
-        (void)put_each(column, tile, codes, NULL);
-        return;
-    }
-    (void)get_each(column, tile, unsigned_codes, NULL);
-    kernels->keep_bits(codes, unsigned_codes, column->size, column->field->bits,
-                       has_signed_codes(column->field), tile.count);
+static void unpack_groups(const mbd_layout_kernels *kernels, const mbd_column *column,
+                          uint8_t *codes, const uint8_t *stream, int64_t groups) {
+    const mbd_field *field = column->field;
+    if (column->decodes)
+        kernels->unpack_floats(codes, stream, column->size,
+                               (mbd_float_code){field->exponent_bits, field->mantissa_bits,
+                                                field->rounding, field->overflow},
+                               groups);
+    else
+        kernels->unpack(codes, stream, column->size, field->bits, has_signed_codes(field), groups);
 }
 
-/* The kernels reach past their last group, so the last few pass through a buffer. Loads may stray
- * anywhere in the blob, but stores must stay within the tile. */
-static void move_groups(bool put, const mbd_layout_kernels *kernels, const mbd_column *column,
-                        int64_t first, int64_t groups, uint8_t *codes) {
+/* The kernels take whole groups and read past the last, so a group that is wanted only in part, or
+ * that lies at the end of the blob, passes through buffers. */
+static void get_stream(const mbd_layout_kernels *kernels, const mbd_column *column, mbd_tile tile,
+                       uint8_t *codes) {
     const int bits = column->field->bits;
     const int group_bytes = MBD_BIT_GROUP / 8 * bits;
-    const int64_t offset = first / 8 * bits;
-    const int64_t room = put ? groups * group_bytes : column->room - offset;
-    const int64_t direct = mbd_min(groups, mbd_max(room - MBD_BIT_SLACK, 0) / group_bytes);
-    const int64_t rest = groups - direct;
-    uint8_t *stream = column->start + offset;
-    uint8_t *rest_codes = codes + direct * MBD_BIT_GROUP * column->size;
-    uint8_t buffer[MBD_BIT_GROUP * 8 + 2 * MBD_BIT_SLACK];
-    if (put) {
-        kernels->pack(stream, codes, column->size, bits, direct);
-        kernels->pack(buffer, rest_codes, column->size, bits, rest);
-        memcpy(stream + direct * group_bytes, buffer, (size_t)(rest * group_bytes));
-        return;
-    }
-    const bool is_signed = has_signed_codes(column->field);
-    kernels->unpack(codes, stream, column->size, bits, is_signed, direct);
-    if (rest) {
-        memset(buffer, 0, sizeof buffer);
-        memcpy(buffer, stream + direct * group_bytes, (size_t)(rest * group_bytes));
-        kernels->unpack(rest_codes, buffer, column->size, bits, is_signed, rest);
+    for (int64_t done = 0; tile.count;
+         tile.first += done, tile.count -= done, codes += done * column->size) {
+        const int64_t skipped = tile.first % 8;
+        const int64_t offset = tile.first / 8 * bits;
+        const int64_t room = column->room - offset;
+        int64_t groups = skipped ? 0 : tile.count / MBD_BIT_GROUP;
+        if (groups * group_bytes + MBD_BIT_SLACK > room)
+            groups = mbd_max(room - MBD_BIT_SLACK, 0) / group_bytes;
+        if (groups) {
+            unpack_groups(kernels, column, codes, column->start + offset, groups);
+            done = groups * MBD_BIT_GROUP;
+            continue;
+        }
+        /* What is left then is less than two groups and the slack, which may hold 16 more. */
+        uint8_t stream[2 * MBD_BIT_GROUP * 8 + 2 * MBD_BIT_SLACK];
+        uint8_t values[(MBD_BIT_SLACK / 2 + 2) * MBD_BIT_GROUP * 8];
+        done = skipped ? mbd_min(tile.count, MBD_BIT_GROUP - skipped) : tile.count;
+        groups = mbd_divide_up(skipped + done, MBD_BIT_GROUP);
+        const int64_t bytes = mbd_divide_up((skipped + done) * bits, 8);
+        memcpy(stream, column->start + offset, (size_t)bytes);
+        memset(stream + bytes, 0, (size_t)(groups * group_bytes + MBD_BIT_SLACK - bytes));
+        unpack_groups(kernels, column, values, stream, groups);
+        memcpy(codes, values + skipped * column->size, (size_t)(done * column->size));
     }
 }
 
-static void move_stream(bool put, const mbd_layout_kernels *kernels, const mbd_column *column,
-                        mbd_tile tile, uint8_t *codes) {
+/* The kernels write past their last group, so the last few pass through a buffer. */
+static void put_groups(const mbd_layout_kernels *kernels, const mbd_column *column, int64_t first,
+                       int64_t groups, const uint8_t *codes) {
+    const int bits = column->field->bits;
+    const int group_bytes = MBD_BIT_GROUP / 8 * bits;
+    const int64_t direct = mbd_max(groups - mbd_divide_up(MBD_BIT_SLACK, group_bytes), 0);
+    uint8_t *stream = column->start + first / 8 * bits;
+    uint8_t buffer[MBD_BIT_GROUP * 8 + 2 * MBD_BIT_SLACK];
+    if (direct)
+        kernels->pack(stream, codes, column->size, bits, direct);
+    kernels->pack(buffer, codes + direct * MBD_BIT_GROUP * column->size, column->size, bits,
+                  groups - direct);
+    memcpy(stream + direct * group_bytes, buffer, (size_t)((groups - direct) * group_bytes));
+}
+
+static void put_stream(const mbd_layout_kernels *kernels, const mbd_column *column, mbd_tile tile,
+                       uint8_t *codes) {
     const int64_t head = mbd_min(tile.count, -tile.first & 7);
     const int64_t groups = (tile.count - head) / MBD_BIT_GROUP;
     const int64_t done = head + groups * MBD_BIT_GROUP;
-    move_few_bits(put, kernels, column, (mbd_tile){tile.first, head, NULL}, codes);
+    if (head)
+        (void)put_each(column, (mbd_tile){tile.first, head, NULL}, codes, NULL);
     if (groups)
-        move_groups(put, kernels, column, tile.first + head, groups, codes + head * column->size);
-    move_few_bits(put, kernels, column, (mbd_tile){tile.first + done, tile.count - done, NULL},
-                  codes + done * column->size);
+        put_groups(kernels, column, tile.first + head, groups, codes + head * column->size);
+    if (done < tile.count)
+        (void)put_each(column, (mbd_tile){tile.first + done, tile.count - done, NULL},
+                       codes + done * column->size, NULL);
 }
 
 static mbd_status move(bool put, const mbd_layout_kernels *kernels, const mbd_column *column,
@@ -241,7 +256,7 @@ static mbd_status move(bool put, const mbd_layout_kernels *kernels, const mbd_co
         move_planes(put, kernels, column, tile, codes, spare);
         break;
     case MBD_ACCESS_STREAM:
-        move_stream(put, kernels, column, tile, codes);
+        (put ? put_stream : get_stream)(kernels, column, tile, codes);
         break;
     case MBD_ACCESS_EACH:
         return put ? put_each(column, tile, codes, error) : get_each(column, tile, codes, error);

@@ -25,7 +25,8 @@ typedef struct mbd_column {
     int64_t slot_bytes; /* the segment's, for each slot */
     int64_t share;      /* this column's part of 64 slots' bytes, were all parts equal */
     mbd_access access;
-    int size; /* of each code in a plain array */
+    int size;     /* of each code in a plain array */
+    bool decodes; /* a stream of floats is read as f32 or f64, and not as codes */
 } mbd_column;
 
 /* Some slots: those of `list`, or if that is NULL a range. */
@@ -36,7 +37,8 @@ typedef struct mbd_tile {
 
 /* `listed` says that its tiles will have lists. */
 mbd_column mbd_column_of_view(const mbd_view *view, const mbd_field *field, bool listed);
-mbd_column mbd_column_of_array(uint8_t *data, const mbd_segment *segment, const mbd_field *field);
+/* Its start is left to set. */
+mbd_column mbd_column_of_array(const mbd_segment *segment, const mbd_field *field);
 
 /* For a byte that is not in a bit stream or mapped. */
 MBD_INLINE uint8_t *mbd_column_at(const mbd_column *column, int64_t slot) {
@@ -57,8 +59,10 @@ MBD_INLINE void prefetch_range(const uint8_t *base, int64_t start, int64_t bytes
     }
 }
 
-/* Prefetches this column's share of what its segment holds for a range of slots. */
-MBD_INLINE void mbd_column_prefetch(const mbd_column *column, int64_t first, int64_t count) {
+/* Prefetches what its segment holds for a range of slots: the share of this column, or of so many
+ * `members` from it on. */
+MBD_INLINE void mbd_column_prefetch(const mbd_column *column, int64_t first, int64_t count,
+                                    int members) {
     if (column->access == MBD_ACCESS_ARRAY) {
         prefetch_range(column->start, first * column->size, count * column->size);
     } else if (column->access == MBD_ACCESS_PLANES && !column->field->plane) {
@@ -68,7 +72,8 @@ MBD_INLINE void mbd_column_prefetch(const mbd_column *column, int64_t first, int
         const int64_t share = count * column->share / 64;
         if (column->share < 64 * MBD_CACHE_LINE)
             prefetch_range(column->start,
-                           first * column->slot_bytes + column->field->member * share, share);
+                           first * column->slot_bytes + column->field->member * share,
+                           members * share);
     }
 }
 

@@ -5,6 +5,33 @@
 #include "base/options.h"
 #include "layout/transfer.h"
 
+enum { MOST_KEPT_PAIRS = 1024 }; /* at under 1 KiB each */
+
+/* A key is odd for a copy and even for an array. Up to eight fields, or sources that were made in
+ * a row, never push one another off. */
+static mbd_transfer **shelf_for(const mbd_view *view, uint64_t key) {
+    return &view->kept[(key >> 1) % MBD_KEPT_TRANSFERS];
+}
+
+/* NULL unless the view has kept it, and no other call has it now. */
+static mbd_transfer *take_transfer(const mbd_view *view, uint64_t key) {
+    mbd_transfer *transfer = __atomic_exchange_n(shelf_for(view, key), NULL, __ATOMIC_ACQUIRE);
+    if (!transfer || transfer->key == key)
+        return transfer;
+    free(transfer);
+    return NULL;
+}
+
+static mbd_status run_and_keep(const mbd_view *view, uint64_t key, mbd_transfer *transfer,
+                               mbd_error *error) {
+    const mbd_status status = mbd_transfer_run(transfer, error);
+    transfer->key = key;
+    if (transfer->pair_count <= MOST_KEPT_PAIRS)
+        transfer = __atomic_exchange_n(shelf_for(view, key), transfer, __ATOMIC_ACQ_REL);
+    free(transfer);
+    return status;
+}
+
 /* Whether a view's slots are simply its records, as a walk in this order numbers them. */
 static bool is_in_order(const mbd_view *view, mbd_index_order order) {
     const mbd_view_info *info = &view->info;
@@ -24,8 +51,6 @@ static mbd_status check_writable(const mbd_view *view, mbd_error *error) {
 }
 
 static mbd_status check_views(const mbd_view *to, const mbd_view *from, mbd_error *error) {
-    MBD_REQUIRE(to, error);
-    MBD_REQUIRE(from, error);
     MBD_TRY(check_writable(to, error));
     const mbd_extents *a = &from->info.extents;
     const mbd_extents *b = &to->info.extents;
@@ -37,8 +62,9 @@ static mbd_status check_views(const mbd_view *to, const mbd_view *from, mbd_erro
             return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                             "extent %d is %" PRId64 " in the source and %" PRId64 " in the target",
                             d, a->extent[d], b->extent[d]);
-    if (mbd_view_overlaps(to, from->spans, from->span_count))
-        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the source and the target share memory");
+    for (int i = 0; i < from->span_count; i++)
+        if (mbd_view_overlaps(to, from->spans[i]))
+            return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the source and the target share memory");
     return MBD_OK;
 }
 
@@ -83,25 +109,39 @@ static mbd_extents walk_for_copy(const mbd_view *to, const mbd_view *from) {
     return walk;
 }
 
+static mbd_status plan_copy(const mbd_view *to, const mbd_view *from, bool partial,
+                            mbd_transfer **planned, mbd_error *error) {
+    MBD_TRY(check_views(to, from, error));
+    mbd_transfer *transfer = mbd_transfer_new(to->info.layout->plan.field_count, 0, error);
+    if (!transfer)
+        return MBD_ERROR_MEMORY;
+    transfer->walk = walk_for_copy(to, from);
+    transfer->ends[MBD_FROM] = end_of_view(from, &transfer->walk);
+    transfer->ends[MBD_TO] = end_of_view(to, &transfer->walk);
+    transfer->count = to->info.records;
+    const mbd_status status = pair_by_path(transfer, partial, error);
+    if (status != MBD_OK) {
+        free(transfer);
+        return status;
+    }
+    mbd_plan_routes(transfer);
+    *planned = transfer;
+    return MBD_OK;
+}
+
 mbd_status mbd_view_copy(mbd_view *to, const mbd_view *from, const mbd_copy_options *options,
                          mbd_error *error) {
+    MBD_REQUIRE(to, error);
+    MBD_REQUIRE(from, error);
     mbd_copy_options settings = MBD_COPY_OPTIONS_INIT;
     MBD_READ_OPTIONS(settings, options, error);
-    MBD_TRY(check_views(to, from, error));
-    const mbd_extents walk = walk_for_copy(to, from);
-    const size_t bytes = (size_t)to->info.layout->plan.field_count * sizeof(mbd_pair);
-    mbd_transfer transfer = {.ends = {end_of_view(from, &walk), end_of_view(to, &walk)},
-                             .walk = walk,
-                             .count = to->info.records,
-                             .slice = settings.slice,
-                             .pairs = malloc(bytes)};
-    if (!transfer.pairs)
-        return MBD_FAIL_MEMORY(error, bytes);
-    mbd_status status = pair_by_path(&transfer, settings.partial, error);
-    if (status == MBD_OK && transfer.pair_count)
-        status = mbd_transfer_run(&transfer, error);
-    free(transfer.pairs);
-    return status;
+    /* What is kept for a source that has since been closed is only ever freed. */
+    const uint64_t key = from->serial << 2 | (uint64_t)settings.partial << 1 | 1;
+    mbd_transfer *transfer = take_transfer(to, key);
+    if (!transfer)
+        MBD_TRY(plan_copy(to, from, settings.partial, &transfer, error));
+    transfer->slice = settings.slice;
+    return run_and_keep(to, key, transfer, error);
 }
 
 /* Some of a view's fields in an array of the caller's. */
@@ -127,73 +167,89 @@ static mbd_field plain_field(const mbd_field *field, int64_t offset) {
                        .is_plain = true};
 }
 
-static mbd_status check_array(const mbd_view *view, caller_array array, int64_t stride,
+static mbd_status check_array(const mbd_view *view, const caller_array *array, int64_t stride,
                               mbd_error *error) {
-    if (array.end == MBD_FROM)
+    if (array->end == MBD_FROM)
         MBD_TRY(check_writable(view, error));
-    MBD_TRY(mbd_check_range(array.first, array.count, view->info.records, error));
+    MBD_TRY(mbd_check_range(array->first, array->count, view->info.records, error));
     int64_t bytes = 0;
-    if (!mbd_multiply(array.count, stride, &bytes) || (bytes && !array.data))
+    if (!mbd_multiply(array->count, stride, &bytes) || (bytes && !array->data))
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the array is %s",
-                        array.data ? "larger than memory" : "NULL");
-    const mbd_span span = {(uintptr_t)array.data, (uintptr_t)array.data + (uintptr_t)bytes};
-    if (bytes && mbd_view_overlaps(view, &span, 1))
+                        array->data ? "larger than memory" : "NULL");
+    const mbd_span span = {(uintptr_t)array->data, (uintptr_t)array->data + (uintptr_t)bytes};
+    if (bytes && mbd_view_overlaps(view, span))
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the array and the view share memory");
     return MBD_OK;
 }
 
-static mbd_status move_array(const mbd_view *view, caller_array array, mbd_error *error) {
+/* The array's own segment and fields lie in the transfer's extra room. */
+static mbd_transfer *plan_array(const mbd_view *view, const caller_array *array, int64_t stride,
+                                mbd_error *error) {
     const mbd_plan *plan = &view->info.layout->plan;
-    const bool whole = array.field < 0;
-    const mbd_field *fields = whole ? plan->fields : &plan->fields[array.field];
-    const mbd_segment segment = {.lanes = 1,
-                                 .block = whole ? plan->struct_bytes
-                                                : mbd_scalar_describe(fields->type)->bytes,
-                                 .member_count = whole ? plan->field_count : 1};
-    MBD_TRY(check_array(view, array, segment.block, error));
-    if (!array.count)
-        return MBD_OK;
-    const size_t bytes = (size_t)segment.member_count * (sizeof(mbd_pair) + sizeof(mbd_field));
-    mbd_transfer transfer = {.walk = view->info.extents,
-                             .first = array.first,
-                             .count = array.count,
-                             .pairs = malloc(bytes),
-                             .pair_count = segment.member_count};
-    if (!transfer.pairs)
-        return MBD_FAIL_MEMORY(error, bytes);
-    transfer.walk.order = MBD_ROW_MAJOR;
-    transfer.ends[array.end].is_struct = true;
-    transfer.ends[!array.end] = end_of_view(view, &transfer.walk);
-    mbd_field *plain = (mbd_field *)(transfer.pairs + transfer.pair_count);
-    for (int i = 0; i < transfer.pair_count; i++) {
+    const bool whole = array->field < 0;
+    const mbd_field *fields = whole ? plan->fields : &plan->fields[array->field];
+    const int count = whole ? plan->field_count : 1;
+    mbd_transfer *transfer =
+        mbd_transfer_new(count, sizeof(mbd_segment) + (size_t)count * sizeof(mbd_field), error);
+    if (!transfer)
+        return NULL;
+    mbd_segment *segment = transfer->extra;
+    mbd_field *plain = (mbd_field *)(segment + 1);
+    *segment = (mbd_segment){.lanes = 1, .block = stride, .member_count = count};
+    transfer->pair_count = count;
+    transfer->walk = view->info.extents;
+    transfer->walk.order = MBD_ROW_MAJOR;
+    transfer->ends[array->end].is_struct = true;
+    transfer->ends[!array->end] = end_of_view(view, &transfer->walk);
+    for (int i = 0; i < count; i++) {
         plain[i] = plain_field(&fields[i], whole ? fields[i].struct_offset : 0);
         plain[i].member = i;
-        transfer.pairs[i].ends[array.end] = mbd_column_of_array(array.data, &segment, &plain[i]);
-        transfer.pairs[i].ends[!array.end] =
-            mbd_column_of_view(view, &fields[i], transfer.ends[!array.end].listed);
+        transfer->pairs[i].ends[array->end] = mbd_column_of_array(segment, &plain[i]);
+        transfer->pairs[i].ends[!array->end] =
+            mbd_column_of_view(view, &fields[i], transfer->ends[!array->end].listed);
     }
-    const mbd_status status = mbd_transfer_run(&transfer, error);
-    free(transfer.pairs);
-    return status;
+    mbd_plan_routes(transfer);
+    return transfer;
+}
+
+static mbd_status move_array(const mbd_view *view, const caller_array *array, mbd_error *error) {
+    const mbd_plan *plan = &view->info.layout->plan;
+    const int64_t stride = array->field < 0
+                               ? plan->struct_bytes
+                               : mbd_scalar_describe(plan->fields[array->field].type)->bytes;
+    MBD_TRY(check_array(view, array, stride, error));
+    if (!array->count)
+        return MBD_OK;
+    const uint64_t key = (uint64_t)(array->field + 1) << 2 | (uint64_t)array->end << 1;
+    mbd_transfer *transfer = take_transfer(view, key);
+    if (!transfer)
+        transfer = plan_array(view, array, stride, error);
+    if (!transfer)
+        return MBD_ERROR_MEMORY;
+    transfer->first = array->first;
+    transfer->count = array->count;
+    for (int i = 0; i < transfer->pair_count; i++)
+        transfer->pairs[i].ends[array->end].start = array->data;
+    return run_and_keep(view, key, transfer, error);
 }
 
 mbd_status mbd_view_store(mbd_view *view, int64_t first, int64_t count, const void *structs,
                           mbd_error *error) {
     MBD_REQUIRE(view, error);
-    return move_array(view, (caller_array){(uint8_t *)structs, first, count, MBD_FROM, -1}, error);
+    return move_array(view, &(caller_array){(uint8_t *)structs, first, count, MBD_FROM, -1}, error);
 }
 
 mbd_status mbd_view_load(const mbd_view *view, int64_t first, int64_t count, void *structs,
                          mbd_error *error) {
     MBD_REQUIRE(view, error);
-    return move_array(view, (caller_array){structs, first, count, MBD_TO, -1}, error);
+    return move_array(view, &(caller_array){structs, first, count, MBD_TO, -1}, error);
 }
 
 mbd_status mbd_view_pack(mbd_view *view, int field, int64_t first, int64_t count,
                          const void *values, mbd_error *error) {
     MBD_REQUIRE(view, error);
     MBD_TRY(mbd_check_field(view->info.layout, field, error));
-    return move_array(view, (caller_array){(uint8_t *)values, first, count, MBD_FROM, field},
+    return move_array(view, &(caller_array){(uint8_t *)values, first, count, MBD_FROM, field},
                       error);
 }
 
@@ -201,5 +257,5 @@ mbd_status mbd_view_unpack(const mbd_view *view, int field, int64_t first, int64
                            void *values, mbd_error *error) {
     MBD_REQUIRE(view, error);
     MBD_TRY(mbd_check_field(view->info.layout, field, error));
-    return move_array(view, (caller_array){values, first, count, MBD_TO, field}, error);
+    return move_array(view, &(caller_array){values, first, count, MBD_TO, field}, error);
 }

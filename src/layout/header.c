@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "layout/plan.h"
 
+#include <membound/text.h>
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -242,17 +244,10 @@ static void emit_opening(const mbd_header *header) {
     mbd_emit(header, "\n\n");
 }
 
-static mbd_status write_header(mbd_header *header, const mbd_layout *layout, char **text,
-                               mbd_error *error) {
-    header->plan = mbd_layout_plan(layout);
-    survey_plan(header);
-    MBD_TRY(make_nodes(header, error));
-    if (header->is_static)
-        MBD_TRY(place_static_blobs(header, layout, error));
-    size_t length = 0;
-    header->out = open_memstream(text, &length);
-    if (!header->out)
-        return MBD_FAIL_MEMORY(error, BUFSIZ);
+static mbd_status emit_sections(FILE *out, void *context, mbd_error *error) {
+    (void)error;
+    mbd_header *header = context;
+    header->out = out;
     emit_opening(header);
     mbd_emit_view(header);
     mbd_emit_cursor(header);
@@ -262,12 +257,17 @@ static mbd_status write_header(mbd_header *header, const mbd_layout *layout, cha
     mbd_emit_simd(header);
     mbd_emit_bridge(header);
     mbd_emit(header, "#pragma GCC diagnostic pop\n#endif\n");
-    const bool failed = ferror(header->out);
-    if (fclose(header->out) == 0 && !failed && *text)
-        return MBD_OK;
-    free(*text);
-    *text = NULL;
-    return MBD_FAIL_MEMORY(error, length);
+    return MBD_OK;
+}
+
+static mbd_status write_header(mbd_header *header, const mbd_layout *layout, char **text,
+                               mbd_error *error) {
+    header->plan = mbd_layout_plan(layout);
+    survey_plan(header);
+    MBD_TRY(make_nodes(header, error));
+    if (header->is_static)
+        MBD_TRY(place_static_blobs(header, layout, error));
+    return mbd_text_make(emit_sections, header, text, NULL, error);
 }
 
 mbd_status mbd_generate_header(const mbd_declaration *declaration, const char *text,

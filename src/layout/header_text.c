@@ -1,4 +1,4 @@
-/* Writing C text. A failed write stays in the stream's error flag. */
+/* Writing C text. mbd_text_make notices a write that fails. */
 #include "layout/header.h"
 
 #include <stdarg.h>

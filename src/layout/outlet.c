@@ -25,8 +25,8 @@ static int64_t run_bytes(const mbd_column *column, int64_t tile) {
 
 /* Gives each segment its run, and points its columns there. `starts` is by segment. */
 static void redirect_pairs(mbd_outlet *outlet, uint8_t *waiting, uint8_t **starts) {
-    mbd_pair *pairs = outlet->stand_in.pairs;
-    for (int i = 0; i < outlet->stand_in.pair_count; i++) {
+    mbd_pair *pairs = outlet->stand_in->pairs;
+    for (int i = 0; i < outlet->stand_in->pair_count; i++) {
         const mbd_column *column = &pairs[i].ends[MBD_TO];
         if (!begins_run(&pairs[i]))
             continue;
@@ -36,7 +36,7 @@ static void redirect_pairs(mbd_outlet *outlet, uint8_t *waiting, uint8_t **start
         starts[column->field->segment] = waiting;
         waiting += run.bytes;
     }
-    for (int i = 0; i < outlet->stand_in.pair_count; i++)
+    for (int i = 0; i < outlet->stand_in->pair_count; i++)
         if (goes_together(&pairs[i]))
             pairs[i].ends[MBD_TO].start = starts[pairs[i].ends[MBD_TO].field->segment];
 }
@@ -58,27 +58,26 @@ bool mbd_outlet_open(mbd_outlet *outlet, const mbd_transfer *transfer,
         waiting += LINE + bytes;
         segments = mbd_max(segments, column->field->segment + 1);
     }
-    const size_t count = (size_t)transfer->pair_count;
-    const size_t lists = count * (sizeof(mbd_pair) + MBD_ROUTING_BYTES) +
-                         (size_t)segments * (sizeof(mbd_outlet_run) + sizeof(uint8_t *));
-    /* Zeroed, because the target's padding will come from here. */
-    mbd_pair *pairs = calloc(1, lists + LINE + (size_t)waiting);
-    if (!pairs)
+    const size_t lists = (size_t)segments * (sizeof(mbd_outlet_run) + sizeof(uint8_t *));
+    /* It is zeroed, and the target's padding will come from there. */
+    mbd_transfer *stand_in =
+        mbd_transfer_new(transfer->pair_count, lists + LINE + (size_t)waiting, NULL);
+    if (!stand_in)
         return false;
-    memcpy(pairs, transfer->pairs, count * sizeof *pairs);
-    *outlet = (mbd_outlet){.stand_in = {.ends = {transfer->ends[MBD_FROM], transfer->ends[MBD_TO]},
-                                        .walk = transfer->walk,
-                                        .first = transfer->first,
-                                        .count = transfer->count,
-                                        .pairs = pairs,
-                                        .pair_count = transfer->pair_count},
-                           .kernels = kernels,
-                           .runs = (mbd_outlet_run *)(pairs + count),
-                           .tile = tile};
-    uint8_t **starts = (uint8_t **)(outlet->runs + segments);
-    uint8_t *end = (uint8_t *)pairs + lists;
-    redirect_pairs(outlet, end + -(uintptr_t)end % LINE, starts);
-    mbd_plan_routes(&outlet->stand_in, starts + segments);
+    memcpy(stand_in->ends, transfer->ends, sizeof transfer->ends);
+    stand_in->walk = transfer->walk;
+    stand_in->first = transfer->first;
+    stand_in->count = transfer->count;
+    stand_in->pair_count = transfer->pair_count;
+    for (int i = 0; i < transfer->pair_count; i++) {
+        memcpy(stand_in->pairs[i].ends, transfer->pairs[i].ends, sizeof transfer->pairs[i].ends);
+        stand_in->pairs[i].route = transfer->pairs[i].route;
+    }
+    *outlet = (mbd_outlet){
+        .stand_in = stand_in, .kernels = kernels, .runs = stand_in->extra, .tile = tile};
+    uint8_t *end = (uint8_t *)stand_in->extra + lists;
+    redirect_pairs(outlet, end + -(uintptr_t)end % LINE, (uint8_t **)(outlet->runs + segments));
+    mbd_plan_routes(stand_in);
     return true;
 }
 
@@ -110,5 +109,5 @@ void mbd_outlet_close(mbd_outlet *outlet) {
         memcpy(run.target - over, run.waiting - over, (size_t)over);
     }
     outlet->kernels->finish_lines();
-    free(outlet->stand_in.pairs);
+    free(outlet->stand_in);
 }

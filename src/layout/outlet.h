@@ -16,7 +16,7 @@ typedef struct mbd_outlet_run {
 
 /* For one thread. */
 typedef struct mbd_outlet {
-    mbd_transfer stand_in; /* the same transfer, but each tile is written at slot 0 */
+    mbd_transfer *stand_in; /* the same transfer, but each tile is written at slot 0 */
     const mbd_layout_kernels *kernels;
     mbd_outlet_run *runs;
     int run_count;

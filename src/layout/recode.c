@@ -137,7 +137,7 @@ static void plan_load(builder *at, const mbd_field *field) {
         call_user(at, MBD_STEP_USER_LOAD, field->type);
 }
 
-void mbd_plan_recoding(const mbd_column *to, const mbd_column *from, mbd_recoding *recoding) {
+void mbd_plan_recoding(const mbd_column *to, mbd_column *from, mbd_recoding *recoding) {
     const mbd_form code = form_of_codes(to);
     builder at = {recoding, form_of_codes(from)};
     recoding->count = 0;
@@ -165,6 +165,10 @@ void mbd_plan_recoding(const mbd_column *to, const mbd_column *from, mbd_recodin
         add(&at, MBD_STEP_KEEP_BITS, at.now);
     if (leaves_swapping(to))
         add(&at, MBD_STEP_SWAP, at.now);
+    from->decodes = from->access == MBD_ACCESS_STREAM && recoding->count &&
+                    recoding->steps[0].kind == MBD_STEP_DECODE;
+    if (from->decodes)
+        memmove(recoding->steps, recoding->steps + 1, (size_t)--recoding->count * sizeof(mbd_step));
 }
 
 /* One integer through the scalar codec. */

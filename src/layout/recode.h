@@ -43,8 +43,8 @@ typedef struct mbd_recoding {
     mbd_step steps[MBD_MOST_STEPS];
 } mbd_recoding;
 
-/* Both fields must be integers, or both floats. */
-void mbd_plan_recoding(const mbd_column *to, const mbd_column *from, mbd_recoding *recoding);
+/* Both fields must be integers, or both floats. It may leave the first step to the source. */
+void mbd_plan_recoding(const mbd_column *to, mbd_column *from, mbd_recoding *recoding);
 
 /* When a value does not fit, `culprit` is its position. */
 mbd_status mbd_run_step(const mbd_layout_kernels *kernels, const mbd_step *step,

@@ -3,6 +3,8 @@
 
 #include "layout/transfer.h"
 
+enum { LEAST_STRIP_BYTES = 12, CHUNK_BYTES = 512 << 10 };
+
 static int compare_places(const void *a, const void *b, void *context) {
     const int end = *(const int *)context;
     const mbd_field *first = (*(mbd_pair *const *)a)->ends[end].field;
@@ -77,120 +79,28 @@ static void choose_routes(mbd_transfer *transfer, mbd_pair *const *pairs, int co
         transfer->shares_target = true;
 }
 
-static int words_of(const mbd_column *column) {
-    return column->size == 8 ? 2 : 1;
+static bool suits_strip(const mbd_pair *pair) {
+    return mbd_lies_in_records(pair, MBD_FROM) && mbd_lies_in_records(pair, MBD_TO) &&
+           !pair->recoding.count;
 }
 
-static bool suits_window(const mbd_pair *pair, int end) {
-    const mbd_column *column = &pair->ends[end];
-    return pair->route == MBD_ROUTE_TOGETHER && column->access == MBD_ACCESS_RUNS &&
-           column->segment->lanes == 1;
-}
-
-/* How many of the pairs from the first on fit one window, and the bytes that they fill. */
-static int window_length(mbd_pair *const *pairs, int count, int end, int *bytes) {
-    const int64_t start = pairs[0]->ends[end].field->offset;
-    int64_t reached = start;
-    int length = 0;
-    *bytes = 0;
-    for (int words = 0; length < count && suits_window(pairs[length], end); length++) {
-        const mbd_column *column = &pairs[length]->ends[end];
-        const int64_t offset = column->field->offset;
-        words += words_of(column);
-        if (words > MBD_WINDOW_WORDS || offset < reached ||
-            offset + column->size > start + MBD_WINDOW_BYTES)
-            break;
-        reached = offset + column->size;
-        *bytes += column->size;
-    }
-    return length;
-}
-
-/* Returns the next free word. */
-static int fill_word(mbd_pair_window *window, int word, mbd_pair *pair, int64_t start, int end) {
-    const mbd_column *column = &pair->ends[end];
-    const int at = (int)(column->field->offset - start);
-    pair->in_window[end] = true;
-    window->pairs[word] = window->pairs[word + words_of(column) - 1] = pair;
-    window->shape.size[word] = (uint8_t)column->size;
-    window->shape.at[word] = (uint8_t)at;
-    for (int byte = 0; byte < column->size; byte++) {
-        window->shape.to_words[4 * word + byte] = (uint8_t)(at + byte);
-        window->shape.to_window[at + byte] = (uint8_t)(4 * word + byte);
-    }
-    return word + words_of(column);
-}
-
-/* A window stays within its record where it can, so that the last record's stays in the blob. */
-static mbd_pair_window make_window(mbd_pair *const *pairs, int length, int bytes, int end) {
-    const mbd_column *first = &pairs[0]->ends[end];
-    const int64_t stride = first->segment->block;
-    const int64_t start = mbd_max(0, mbd_min(first->field->offset, stride - MBD_WINDOW_BYTES));
-    mbd_pair_window window = {.shape = {.stride = stride,
-                                        .columns = MBD_WINDOW_WORDS,
-                                        .is_full = bytes == mbd_min(stride, MBD_WINDOW_BYTES)},
-                              .start = first->start + start};
-    memset(window.shape.to_words, MBD_PICK_NONE, MBD_WINDOW_BYTES);
-    memset(window.shape.to_window, MBD_PICK_NONE, MBD_WINDOW_BYTES);
-    int word = 0;
-    for (int size = 8; size >= 1; size /= 2)
-        for (int i = 0; i < length; i++)
-            if (pairs[i]->ends[end].size == size)
-                word = fill_word(&window, word, pairs[i], start, end);
-    while (word < MBD_WINDOW_WORDS)
-        word = fill_word(&window, word, window.pairs[word - 1], start, end);
-    return window;
-}
-
-/* Fields of 4 bytes are read as quickly through ordinary windows. */
-static bool can_weave(mbd_pair *const *pairs, int count, int end) {
-    const mbd_column *first = &pairs[0]->ends[end];
-    for (int i = 0; i < count; i++) {
-        const mbd_column *column = &pairs[i]->ends[end];
-        if (!suits_window(pairs[i], end) || column->size != first->size ||
-            column->field->offset != i * first->size)
-            return false;
-    }
-    return count <= MBD_MOST_COLUMNS && first->size >= (end == MBD_TO ? 4 : 8) &&
-           first->segment->block == count * first->size;
-}
-
-static mbd_pair_window make_woven_window(mbd_pair *const *pairs, int count, int end) {
-    const mbd_column *first = &pairs[0]->ends[end];
-    mbd_pair_window window = {
-        .shape = {.stride = first->segment->block, .columns = count, .is_woven = true},
-        .start = first->start};
-    for (int k = 0; k < count; k++) {
-        pairs[k]->in_window[end] = true;
-        window.pairs[k] = pairs[k];
-        window.shape.size[k] = (uint8_t)first->size;
-        window.shape.at[k] = (uint8_t)(k * first->size);
-    }
-    return window;
-}
-
-/* For the pairs of one segment, in order of address. */
-static void find_windows(mbd_transfer_end *side, mbd_pair *const *pairs, int count, int end) {
-    if (can_weave(pairs, count, end)) {
-        side->windows[side->window_count++] = make_woven_window(pairs, count, end);
-        return;
-    }
-    for (int i = 0, length = 0; i < count; i += length ? length : 1) {
-        int bytes = 0;
-        length = window_length(pairs + i, count - i, end, &bytes);
-        /* A full window is so much quicker that it pays to move a field or two again. */
-        for (int again = 1; again <= 2 && again <= i && length && bytes < MBD_WINDOW_BYTES;
-             again++) {
-            int more = 0;
-            const int longer = window_length(pairs + i - again, length + again, end, &more);
-            if (longer == length + again && more == MBD_WINDOW_BYTES) {
-                i -= again;
-                length = longer;
-                bytes = more;
-            }
-        }
-        if (length > 1)
-            side->windows[side->window_count++] = make_window(pairs + i, length, bytes, end);
+/* For the pairs of one target segment, in order of address. */
+static void find_strips(mbd_pair *const *pairs, int count) {
+    for (int first = 0, end = 1; first < count; first = end++) {
+        if (!suits_strip(pairs[first]))
+            continue;
+        int64_t bytes = pairs[first]->ends[MBD_TO].size;
+        for (; end < count && suits_strip(pairs[end]) &&
+               mbd_follows(pairs[end], pairs[end - 1], MBD_TO) &&
+               mbd_follows(pairs[end], pairs[end - 1], MBD_FROM);
+             end++)
+            bytes += pairs[end]->ends[MBD_TO].size;
+        if (bytes < LEAST_STRIP_BYTES)
+            continue;
+        pairs[first]->strip_fields = end - first;
+        pairs[first]->strip_bytes = bytes;
+        for (int i = first; i < end; i++)
+            pairs[i]->route = MBD_ROUTE_STRIP;
     }
 }
 
@@ -220,18 +130,17 @@ static mbd_blocks find_blocks(const mbd_transfer *transfer) {
 /* A window's column waits in the stage. When no step comes between, one end's array or stage serves
  * the other too. */
 static void choose_places(mbd_transfer *transfer, mbd_pair *pair) {
-    for (int end = MBD_FROM; end <= MBD_TO; end++) {
-        const mbd_column *column = &pair->ends[end];
+    for (int end = MBD_FROM; end <= MBD_TO; end++)
         pair->places[end] =
-            (mbd_place){column->start, column->size, end, column->access == MBD_ACCESS_ARRAY};
-    }
+            (mbd_place){.exists = pair->ends[end].access == MBD_ACCESS_ARRAY, .end = end};
     for (int end = MBD_FROM; end <= MBD_TO; end++) {
         if (!pair->in_window[end])
             continue;
         if (!pair->recoding.count && pair->places[!end].exists) {
             pair->places[end] = pair->places[!end];
         } else {
-            pair->places[end] = (mbd_place){.step = transfer->stage_bytes, .exists = true};
+            pair->places[end] =
+                (mbd_place){.exists = true, .is_staged = true, .stage = transfer->stage_bytes};
             transfer->stage_bytes += pair->ends[end].size;
         }
     }
@@ -246,9 +155,60 @@ static void sort_by_place(mbd_pair **pairs, int count, int end) {
         qsort_r(pairs, (size_t)count, sizeof(mbd_pair *), compare_places, &end);
 }
 
-void mbd_plan_routes(mbd_transfer *transfer, void *room) {
+/* Threads take whole chunks, which end on the target's storage words. The length depends on the
+ * layouts alone, so the same error is met first however many threads there are. */
+static int64_t chunk_length(const mbd_transfer *transfer) {
+    const mbd_transfer_end *to = &transfer->ends[MBD_TO];
+    int64_t step = to->view ? to->view->info.layout->word_granule : 1;
+    if (!step || step > INT32_MAX || (step > 1 && to->listed))
+        return INT64_MAX;
+    while (step % MBD_TILE_STEP)
+        step *= 2;
+    const int64_t wanted = CHUNK_BYTES / (transfer->record_bytes + 1) + 1;
+    return mbd_round_up(mbd_round_up(wanted, MBD_LONGEST_TILE), step);
+}
+
+static void finish_pair(mbd_transfer *transfer, mbd_pair *pair) {
+    choose_places(transfer, pair);
+    for (int end = MBD_FROM; end <= MBD_TO; end++) {
+        const mbd_column *column = &pair->ends[end];
+        transfer->record_bytes += column->size;
+        transfer->is_watched |= mbd_column_is_watched(column);
+        transfer->calls_user |= column->view && column->view->info.layout->calls_user;
+        transfer->has_strides |= !pair->in_window[end] &&
+                                 (column->access == MBD_ACCESS_RUNS || column->field->plane > 1);
+        transfer->is_one_pass &= !pair->bundled[end] && pair->route != MBD_ROUTE_STRIP;
+    }
+    transfer->has_mirrors |= pair->route == MBD_ROUTE_MIRROR;
+    transfer->has_loners |= pair->route == MBD_ROUTE_ALONE;
+    if (pair->route >= MBD_ROUTE_TOGETHER)
+        transfer->together_bytes += mbd_max(pair->ends[MBD_FROM].size, pair->ends[MBD_TO].size);
+    if (pair->route != MBD_ROUTE_TOGETHER)
+        return;
+    if (!pair->recoding.count &&
+        (has_only_windows(pair, MBD_FROM) || has_only_windows(pair, MBD_TO)))
+        pair->route = MBD_ROUTE_WINDOWS;
+    transfer->buffered_pairs +=
+        pair->route != MBD_ROUTE_WINDOWS || pair->in_window[MBD_FROM] == pair->in_window[MBD_TO];
+}
+
+/* After the pairs come the windows of each end, two lists of pairs, and the maker's room. */
+mbd_transfer *mbd_transfer_new(int pairs, size_t extra, mbd_error *error) {
+    const size_t each = sizeof(mbd_pair) + 2 * (sizeof(mbd_pair_window) + sizeof(mbd_pair *));
+    const size_t own = sizeof(mbd_transfer) + (size_t)pairs * each;
+    mbd_transfer *transfer = calloc(1, own + extra);
+    if (!transfer) {
+        (void)MBD_FAIL_MEMORY(error, own + extra);
+        return NULL;
+    }
+    transfer->pairs = (mbd_pair *)(transfer + 1);
+    transfer->extra = (uint8_t *)transfer + own;
+    return transfer;
+}
+
+void mbd_plan_routes(mbd_transfer *transfer) {
     const int count = transfer->pair_count;
-    mbd_pair_window *windows = room;
+    mbd_pair_window *windows = (mbd_pair_window *)(transfer->pairs + count);
     for (int end = MBD_FROM; end <= MBD_TO; end++, windows += count) {
         transfer->ends[end].windows = windows;
         transfer->ends[end].window_count = 0;
@@ -256,7 +216,6 @@ void mbd_plan_routes(mbd_transfer *transfer, void *room) {
     mbd_pair **sorted = (mbd_pair **)windows;
     for (int i = 0; i < count; i++) {
         mbd_pair *pair = sorted[i] = &transfer->pairs[i];
-        pair->in_window[MBD_FROM] = pair->in_window[MBD_TO] = false;
         if (pair->ends[MBD_TO].segment)
             mbd_plan_recoding(&pair->ends[MBD_TO], &pair->ends[MBD_FROM], &pair->recoding);
     }
@@ -264,23 +223,18 @@ void mbd_plan_routes(mbd_transfer *transfer, void *room) {
         sort_by_place(sorted, count, end);
         for (int i = 0, length = 0; i < count; i += length) {
             length = segment_run(sorted + i, count - i, end);
-            if (end == MBD_TO)
+            if (end == MBD_TO) {
                 choose_routes(transfer, sorted + i, length);
-            find_windows(&transfer->ends[end], sorted + i, length, end);
+                find_strips(sorted + i, length);
+            }
+            mbd_find_windows(&transfer->ends[end], sorted + i, length, end, sorted + count);
         }
     }
     transfer->blocks = find_blocks(transfer);
-    for (int i = 0; i < count; i++) {
-        mbd_pair *pair = &transfer->pairs[i];
-        transfer->record_bytes += pair->ends[MBD_FROM].size + pair->ends[MBD_TO].size;
-        choose_places(transfer, pair);
-        if (pair->route != MBD_ROUTE_TOGETHER)
-            continue;
-        transfer->together_bytes += mbd_max(pair->ends[MBD_FROM].size, pair->ends[MBD_TO].size);
-        if (!pair->recoding.count &&
-            (has_only_windows(pair, MBD_FROM) || has_only_windows(pair, MBD_TO)))
-            pair->route = MBD_ROUTE_WINDOWS;
-        transfer->buffered_pairs += pair->route != MBD_ROUTE_WINDOWS ||
-                                    pair->in_window[MBD_FROM] == pair->in_window[MBD_TO];
-    }
+    transfer->is_one_pass =
+        transfer->ends[MBD_FROM].window_count + transfer->ends[MBD_TO].window_count == 1;
+    for (int i = 0; i < count; i++)
+        finish_pair(transfer, &transfer->pairs[i]);
+    transfer->is_one_pass &= !transfer->buffered_pairs;
+    transfer->chunk = chunk_length(transfer);
 }

@@ -8,20 +8,18 @@
 #include "platform/work.h"
 
 enum {
-    TILE_STEP = 64, /* slots, which fill whole vectors and whole words of bits */
     L1_TILE_BYTES = 16 << 10,
     L2_TILE_BYTES = 128 << 10,
     LEAST_TOGETHER_TILE = 256, /* shorter runs of a column cost more than leaving the L1 cache */
     CACHED_BYTES = 24 << 20,   /* a larger transfer is taken to come from memory */
-    CHUNK_BYTES = 512 << 10,
 };
 
 typedef struct job {
     const mbd_transfer *transfer;
     const mbd_layout_kernels *kernels;
-    int64_t chunk, together_tile;
+    int64_t together_tile;
     int64_t buffer_bytes;
-    bool is_watched, has_tiles, from_memory, prefetches;
+    bool from_memory, prefetches;
 } job;
 
 /* What one thread needs. Steps alternate between the buffers. */
@@ -60,8 +58,9 @@ MBD_INLINE uint8_t *plain_codes(const worker *at, const mbd_pair *pair, int end)
     const mbd_place *place = &pair->places[end];
     if (!place->exists)
         return NULL;
-    return place->start ? place->start + place->step * at->tiles[place->end].first
-                        : at->stage + place->step * at->job->together_tile;
+    const mbd_column *column = &pair->ends[place->end];
+    return place->is_staged ? at->stage + place->stage * at->job->together_tile
+                            : column->start + column->size * at->tiles[place->end].first;
 }
 
 static void name_record(const worker *at, int64_t record) {
@@ -94,7 +93,8 @@ static mbd_status put_codes(const worker *at, const mbd_column *to, const uint8_
 MBD_INLINE void look_ahead(const worker *at, const mbd_pair *pair, int end) {
     const mbd_tile tile = at->tiles[end];
     if (at->prefetches[end])
-        mbd_column_prefetch(&pair->ends[end], tile.first + tile.count, tile.count);
+        mbd_column_prefetch(&pair->ends[end], tile.first + tile.count, tile.count,
+                            pair->strip_fields ? pair->strip_fields : 1);
 }
 
 /* Everything between the windows that read and those that write. */
@@ -134,25 +134,69 @@ static bool needs_only_windows(const worker *at, const mbd_pair *pair) {
            (at->blocks.lanes && (pair->in_window[MBD_FROM] || pair->in_window[MBD_TO]));
 }
 
-static void move_windows(const worker *at, int end) {
-    const mbd_transfer_end *side = &at->transfer->ends[end];
-    for (int i = 0; i < side->window_count; i++) {
-        const mbd_pair_window *window = &side->windows[i];
-        uint8_t *records = window->start + at->tiles[end].first * window->shape.stride;
-        uint8_t *columns[MBD_MOST_COLUMNS];
-        for (int k = 0; k < window->shape.columns; k++) {
-            const mbd_pair *pair = window->pairs[k];
+/* Between the words that a window moves and the columns of their bytes. */
+static void move_bundle(const worker *at, const mbd_pair *pair, int end, uint8_t *words) {
+    const int bytes = pair->bundled[end];
+    uint8_t *planes[4];
+    for (int k = 0; pair; pair = pair->next_byte[end])
+        planes[k++] = plain_codes(at, pair, end);
+    if (end == MBD_TO)
+        at->job->kernels->join(words, planes, bytes == 2 ? 2 : 4, bytes, at->tiles[end].count);
+    else
+        at->job->kernels->split(planes, words, bytes == 2 ? 2 : 4, bytes, at->tiles[end].count);
+}
+
+static void look_ahead_of_word(const worker *at, const mbd_pair *pair, int end) {
+    for (; pair; pair = pair->next_byte[end]) {
+        look_ahead(at, pair, end);
+        if (needs_only_windows(at, pair) && !pair->in_window[!end])
+            look_ahead(at, pair, !end);
+    }
+}
+
+static void move_window(const worker *at, const mbd_pair_window *window, int end) {
+    uint8_t *columns[MBD_MOST_COLUMNS];
+    unsigned bundles = 0;
+    for (int k = 0; k < window->shape.columns; k++) {
+        const mbd_pair *pair = window->pairs[k];
+        if (k && pair == window->pairs[k - 1]) {
+            columns[k] = columns[k - 1];
+            continue;
+        }
+        if (at->prefetches[MBD_FROM])
+            look_ahead_of_word(at, pair, end);
+        if (pair->bundled[end]) {
+            columns[k] = at->buffers[k / 2] + k % 2 * 4 * at->job->together_tile;
+            bundles |= 1U << k;
+        } else {
             columns[k] = at->blocks.lanes ? mbd_column_at(&pair->ends[!end], at->tiles[!end].first)
                                           : plain_codes(at, pair, end);
-            if (!at->prefetches[MBD_FROM] || (k && pair == window->pairs[k - 1]))
-                continue;
-            look_ahead(at, pair, end);
-            if (needs_only_windows(at, pair) && !pair->in_window[!end])
-                look_ahead(at, pair, !end);
         }
-        at->job->kernels->move_window(end == MBD_TO, columns, records, &window->shape, at->blocks,
-                                      at->tiles[end].count);
     }
+    for (; end == MBD_TO && bundles; bundles &= bundles - 1)
+        move_bundle(at, window->pairs[__builtin_ctz(bundles)], end,
+                    columns[__builtin_ctz(bundles)]);
+    uint8_t *records = window->pairs[0]->ends[end].start + window->offset +
+                       at->tiles[end].first * window->shape.stride;
+    at->job->kernels->move_window(end == MBD_TO, columns, records, &window->shape, at->blocks,
+                                  at->tiles[end].count);
+    for (; bundles; bundles &= bundles - 1)
+        move_bundle(at, window->pairs[__builtin_ctz(bundles)], end,
+                    columns[__builtin_ctz(bundles)]);
+}
+
+static void move_windows(const worker *at, int end) {
+    const mbd_transfer_end *side = &at->transfer->ends[end];
+    for (int i = 0; i < side->window_count; i++)
+        move_window(at, &side->windows[i], end);
+}
+
+static void move_strip(const worker *at, const mbd_pair *pair) {
+    const mbd_column *from = &pair->ends[MBD_FROM];
+    const mbd_column *to = &pair->ends[MBD_TO];
+    at->job->kernels->copy_runs(mbd_column_at(to, at->tiles[MBD_TO].first), to->segment->block,
+                                mbd_column_at(from, at->tiles[MBD_FROM].first),
+                                from->segment->block, pair->strip_bytes, at->tiles[MBD_TO].count);
 }
 
 /* Tiles begin at multiples of their length, so that all but the first are aligned in the view. */
@@ -184,12 +228,16 @@ static mbd_status move_tile(worker *at, bool prefetches) {
     move_windows(at, MBD_FROM);
     for (int i = 0; i < transfer->pair_count; i++) {
         const mbd_pair *pair = &transfer->pairs[i];
-        if (pair->route != MBD_ROUTE_TOGETHER || needs_only_windows(at, pair))
+        if (!pair->strip_fields &&
+            (pair->route != MBD_ROUTE_TOGETHER || needs_only_windows(at, pair)))
             continue;
         for (int side = MBD_FROM; side <= MBD_TO; side++)
             if (!pair->in_window[side])
                 look_ahead(at, pair, side);
-        MBD_TRY(move_pair(at, pair));
+        if (pair->strip_fields)
+            move_strip(at, pair);
+        else
+            MBD_TRY(move_pair(at, pair));
     }
     move_windows(at, MBD_TO);
     return MBD_OK;
@@ -198,7 +246,7 @@ static mbd_status move_tile(worker *at, bool prefetches) {
 static mbd_status move_tile_through_outlet(worker *at) {
     const int64_t slot = at->tiles[MBD_TO].first;
     at->tiles[MBD_TO].first = 0;
-    at->transfer = &at->outlet->stand_in;
+    at->transfer = at->outlet->stand_in;
     const mbd_status status = move_tile(at, at->job->prefetches);
     at->transfer = at->job->transfer;
     if (status == MBD_OK)
@@ -209,9 +257,7 @@ static mbd_status move_tile_through_outlet(worker *at) {
 static mbd_status move_together(worker *at, int64_t first, int64_t end) {
     const mbd_transfer *transfer = at->transfer;
     const int64_t tile = at->job->together_tile;
-    const bool is_one_pass =
-        !at->outlet && !transfer->buffered_pairs &&
-        transfer->ends[MBD_FROM].window_count + transfer->ends[MBD_TO].window_count == 1;
+    const bool is_one_pass = !at->outlet && transfer->is_one_pass;
     for (; first < end; first += at->tiles[MBD_TO].count) {
         begin_tile(at, first, tile_length(first, end, is_one_pass ? end : tile));
         if (at->outlet && at->tiles[MBD_TO].count == tile)
@@ -248,23 +294,21 @@ static mbd_status note_accesses(worker *at, int64_t first, int64_t end) {
 static mbd_status move_records(worker *at, int64_t first, int64_t end) {
     const mbd_transfer *transfer = at->transfer;
     /* One long memcpy, because it then knows to bypass the caches. */
-    for (int i = 0; i < transfer->pair_count; i++)
+    for (int i = 0; transfer->has_mirrors && i < transfer->pair_count; i++)
         if (transfer->pairs[i].route == MBD_ROUTE_MIRROR)
             mirror(transfer, &transfer->pairs[i], first, end);
-    for (int64_t begin = first, stop = 0; begin < end && at->job->has_tiles; begin = stop) {
-        stop = begin + tile_length(begin, end, at->job->chunk);
-        for (int i = 0; i < transfer->pair_count; i++)
+    for (int64_t begin = first, stop = 0; begin < end; begin = stop) {
+        stop = end <= transfer->chunk ? end : begin + tile_length(begin, end, transfer->chunk);
+        for (int i = 0; transfer->has_loners && i < transfer->pair_count; i++)
             if (transfer->pairs[i].route == MBD_ROUTE_ALONE)
                 MBD_TRY(move_alone(at, &transfer->pairs[i], begin, stop));
         if (transfer->together_bytes)
             MBD_TRY(move_together(at, begin, stop));
     }
-    return at->job->is_watched ? note_accesses(at, first, end) : MBD_OK;
+    return transfer->is_watched ? note_accesses(at, first, end) : MBD_OK;
 }
 
-static mbd_status run_chunks(const void *context, int64_t first_chunk, int64_t end_chunk,
-                             mbd_error *error) {
-    const job *work = context;
+static mbd_status run_records(const job *work, int64_t first, int64_t end, mbd_error *error) {
     const mbd_transfer *transfer = work->transfer;
     const int64_t list_bytes = work->together_tile * (int64_t)sizeof(int64_t);
     const int64_t sizes[] = {work->buffer_bytes, work->buffer_bytes,
@@ -286,11 +330,7 @@ static mbd_status run_chunks(const void *context, int64_t first_chunk, int64_t e
                      .stage = room[2],
                      .lists = {room[3], room[4]},
                      .error = error};
-        const int64_t origin = transfer->first / work->chunk * work->chunk;
-        const int64_t end = transfer->first + transfer->count;
-        const int64_t last = origin + (end_chunk - 1) * work->chunk;
-        status = move_records(&at, mbd_max(transfer->first, origin + first_chunk * work->chunk),
-                              last + mbd_min(end - last, work->chunk));
+        status = move_records(&at, first, end);
         if (has_outlet)
             mbd_outlet_close(&outlet);
     }
@@ -298,45 +338,34 @@ static mbd_status run_chunks(const void *context, int64_t first_chunk, int64_t e
     return status;
 }
 
-/* Threads take whole chunks, which end on the target's storage words. The length depends on the
- * layouts alone, so the same error is met first however many threads there are. */
-static int64_t chunk_length(const mbd_transfer *transfer, int64_t tile) {
-    const mbd_transfer_end *to = &transfer->ends[MBD_TO];
-    int64_t step = to->view ? to->view->info.layout->word_granule : 1;
-    if (!step || step > INT32_MAX || (step > 1 && to->listed))
-        return INT64_MAX;
-    while (step % TILE_STEP)
-        step *= 2;
-    const int64_t wanted = mbd_max(CHUNK_BYTES / (transfer->record_bytes + 1), 4096);
-    return mbd_round_up(mbd_round_up(wanted, mbd_max(tile, 2048)), step);
-}
-
-/* Whether some column outside the windows is read or written in short runs, a stride apart. */
-static bool has_strides(const mbd_transfer *transfer) {
-    for (int i = 0; i < transfer->pair_count; i++)
-        for (int end = MBD_FROM; end <= MBD_TO; end++) {
-            const mbd_column *column = &transfer->pairs[i].ends[end];
-            if (!transfer->pairs[i].in_window[end] &&
-                (column->access == MBD_ACCESS_RUNS || column->field->plane > 1))
-                return true;
-        }
-    return false;
+static mbd_status run_chunks(const void *context, int64_t first_chunk, int64_t end_chunk,
+                             mbd_error *error) {
+    const job *work = context;
+    const mbd_transfer *transfer = work->transfer;
+    const int64_t chunk = transfer->chunk;
+    const int64_t origin = transfer->first / chunk * chunk;
+    const int64_t end = transfer->first + transfer->count;
+    const int64_t last = origin + (end_chunk - 1) * chunk;
+    return run_records(work, mbd_max(transfer->first, origin + first_chunk * chunk),
+                       last + mbd_min(end - last, chunk), error);
 }
 
 /* From memory, very short tiles keep loads and stores flowing together, if each costs little.
  * Otherwise long ones let the processor foresee the columns, unless those are strided. */
 static void choose_tile(job *work) {
     const mbd_transfer *transfer = work->transfer;
-    const bool from_memory = transfer->count > CACHED_BYTES / (transfer->record_bytes + 1);
+    const bool from_memory =
+        mbd_min(transfer->count, CACHED_BYTES) * (transfer->record_bytes + 1) > CACHED_BYTES;
     const bool is_direct =
         transfer->buffered_pairs <= transfer->pair_count / 16 || transfer->blocks.lanes;
     work->from_memory = from_memory;
-    work->prefetches = from_memory && (is_direct || has_strides(transfer));
-    int64_t tile = from_memory ? 4096 : 1024;
+    work->prefetches = from_memory && (is_direct || transfer->has_strides);
+    int64_t tile = from_memory ? MBD_LONGEST_TILE : 1024;
     while (tile > LEAST_TOGETHER_TILE &&
            tile * transfer->together_bytes > (from_memory ? L2_TILE_BYTES : L1_TILE_BYTES))
         tile /= 2;
-    const int64_t shortest = transfer->together_bytes <= MBD_CACHE_LINE ? 2 * TILE_STEP : TILE_STEP;
+    const int64_t shortest =
+        transfer->together_bytes <= MBD_CACHE_LINE ? 2 * MBD_TILE_STEP : MBD_TILE_STEP;
     if (work->prefetches)
         tile = is_direct ? shortest : LEAST_TOGETHER_TILE;
     /* A few records with very many fields should not need room for a whole tile. */
@@ -346,38 +375,28 @@ static void choose_tile(job *work) {
     work->buffer_bytes = mbd_max(MBD_TILE_BYTES, 8 * tile);
 }
 
-static mbd_status run_planned(const mbd_transfer *transfer, mbd_error *error) {
-    job work = {.transfer = transfer, .kernels = mbd_current_kernels()->layout};
-    choose_tile(&work);
-    work.chunk = chunk_length(transfer, work.together_tile);
-    bool calls_user = false;
-    for (int end = MBD_FROM; end <= MBD_TO; end++) {
-        calls_user |= transfer->ends[end].view && transfer->ends[end].view->info.layout->calls_user;
-        for (int i = 0; i < transfer->pair_count; i++) {
-            work.is_watched |= mbd_column_is_watched(&transfer->pairs[i].ends[end]);
-            work.has_tiles |= transfer->pairs[i].route >= MBD_ROUTE_ALONE;
-        }
-    }
-    const int64_t last = transfer->first + transfer->count - 1;
-    const int64_t chunk_bytes = mbd_min(work.chunk, INT32_MAX) * transfer->record_bytes;
+static mbd_status share_chunks(const job *work, mbd_error *error) {
+    const mbd_transfer *transfer = work->transfer;
+    const int64_t chunk = transfer->chunk;
+    const int64_t end = transfer->first + transfer->count;
+    if (transfer->count <= chunk && !(transfer->slice.count | transfer->slice.index))
+        return run_records(work, transfer->first, end, error);
+    const int64_t chunk_bytes = mbd_min(chunk, INT32_MAX) * transfer->record_bytes;
     /* Work that costs nothing stays on the calling thread, as the user's functions must. */
     return mbd_run_work((mbd_work){.run = run_chunks,
-                                   .job = &work,
-                                   .items = last / work.chunk - transfer->first / work.chunk + 1,
-                                   .item_cost = calls_user ? 0 : chunk_bytes / 4,
+                                   .job = work,
+                                   .items = (end - 1) / chunk - transfer->first / chunk + 1,
+                                   .item_cost = transfer->calls_user ? 0 : chunk_bytes / 4,
                                    .slice = transfer->slice},
                         error);
 }
 
-mbd_status mbd_transfer_run(mbd_transfer *transfer, mbd_error *error) {
-    const size_t bytes = (size_t)transfer->pair_count * MBD_ROUTING_BYTES;
-    void *room = malloc(bytes);
-    if (!room)
-        return MBD_FAIL_MEMORY(error, bytes);
-    mbd_plan_routes(transfer, room);
-    mbd_status status = run_planned(transfer, error);
-    free(room);
-    if (status == MBD_OK && transfer->ends[MBD_FROM].view)
-        status = mbd_view_check_file(transfer->ends[MBD_FROM].view, error);
-    return status;
+mbd_status mbd_transfer_run(const mbd_transfer *transfer, mbd_error *error) {
+    if (!transfer->count || !transfer->pair_count)
+        return MBD_OK;
+    job work = {.transfer = transfer, .kernels = mbd_current_kernels()->layout};
+    choose_tile(&work);
+    MBD_TRY(share_chunks(&work, error));
+    const mbd_view *source = transfer->ends[MBD_FROM].view;
+    return source ? mbd_view_check_file(source, error) : MBD_OK;
 }

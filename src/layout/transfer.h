@@ -2,7 +2,9 @@
  *
  * Each pair of columns takes one of three routes. Segments that are alike are mirrored by memcpy.
  * Two columns that have their segments to themselves go alone, in long tiles. The rest go together
- * in short tiles, so that each record is fetched from memory once. */
+ * in short tiles, so that each record is fetched from memory once.
+ *
+ * Planning all that takes longer than a small call's work, so a view keeps its latest transfers. */
 #ifndef MBD_LAYOUT_TRANSFER_H
 #define MBD_LAYOUT_TRANSFER_H
 
@@ -14,23 +16,32 @@ typedef enum mbd_route {
     MBD_ROUTE_ALONE,
     MBD_ROUTE_TOGETHER,
     MBD_ROUTE_WINDOWS, /* together, and with nothing left to do between the windows */
+    MBD_ROUTE_STRIP,   /* together, as bytes that are adjacent in the records of both ends */
 } mbd_route;
+
+enum { MBD_TILE_STEP = 64 }; /* slots, which fill whole vectors and whole words of bits */
+enum { MBD_LONGEST_TILE = 4096 };
 
 enum { MBD_FROM, MBD_TO }; /* the two ends */
 
-/* Where a tile's codes lie as a plain array: at start + step * the tile's first slot at `end`, or
- * without a start in the stage, at step * the length of a tile. */
+/* Where a tile's codes lie as a plain array: in the column at `end`, or else in the stage, at
+ * `stage` times the length of a tile. */
 typedef struct mbd_place {
-    uint8_t *start;
-    int64_t step;
+    bool exists, is_staged;
     int end;
-    bool exists;
+    int64_t stage;
 } mbd_place;
 
 typedef struct mbd_pair {
     mbd_column ends[2];
     mbd_route route;
     bool in_window[2];
+    /* Up to four adjacent fields of one byte share a word of a window, and are then split. The
+     * first has their number, and each points to the next. */
+    uint8_t bundled[2];
+    struct mbd_pair *next_byte[2];
+    int strip_fields; /* for the first of a strip, and otherwise 0 */
+    int64_t strip_bytes;
     mbd_place places[2];
     mbd_recoding recoding;
 } mbd_pair;
@@ -38,7 +49,7 @@ typedef struct mbd_pair {
 /* A window, and the pair that fills each of its columns. */
 typedef struct mbd_pair_window {
     mbd_window shape;
-    uint8_t *start; /* in slot 0 */
+    int64_t offset; /* in a record */
     mbd_pair *pairs[MBD_MOST_COLUMNS];
 } mbd_pair_window;
 
@@ -50,13 +61,18 @@ typedef struct mbd_transfer_end {
     int window_count;
 } mbd_transfer_end;
 
+/* It is one allocation, to be freed with free, and for one call at a time. */
 typedef struct mbd_transfer {
     mbd_transfer_end ends[2];
     mbd_extents walk; /* numbers the records */
-    int64_t first, count;
-    mbd_slice slice;
     mbd_pair *pairs;
     int pair_count;
+    void *extra;  /* its maker's own room */
+    uint64_t key; /* tells it from the others that a view keeps */
+
+    /* Set for each call, as the start of an array's columns may be. */
+    int64_t first, count;
+    mbd_slice slice;
 
     /* Set by mbd_plan_routes. */
     int64_t stage_bytes;    /* for each record of a tile */
@@ -64,16 +80,37 @@ typedef struct mbd_transfer {
     int buffered_pairs;     /* those that go together, and need more than one window */
     mbd_blocks blocks;      /* of an aosoa that all windows can use in place of their stages */
     int64_t record_bytes;   /* all its codes, at both ends */
+    int64_t chunk;          /* the records that a thread takes at a time */
     bool shares_target;     /* with fields or gaps that those that go together must not touch */
+    bool is_one_pass;       /* those go through a single window, and so need no tiles */
+    bool has_strides;       /* a column outside the windows is in short runs, a stride apart */
+    bool has_mirrors, has_loners, is_watched, calls_user;
 } mbd_transfer;
 
-#define MBD_ROUTING_BYTES (2 * sizeof(mbd_pair_window) + sizeof(mbd_pair *))
+/* Zeroed, with room for `pairs` of them and for `extra` bytes; or NULL. */
+mbd_transfer *mbd_transfer_new(int pairs, size_t extra, mbd_error *error);
 
-/* Gives the pairs their routes, recodings and windows. `room` holds MBD_ROUTING_BYTES for each
- * pair, and must last as long as the transfer. */
-void mbd_plan_routes(mbd_transfer *transfer, void *room);
+/* Whether a pair goes together, and at this end is a field among others in each record. */
+static inline bool mbd_lies_in_records(const mbd_pair *pair, int end) {
+    const mbd_column *column = &pair->ends[end];
+    return pair->route == MBD_ROUTE_TOGETHER && column->access == MBD_ACCESS_RUNS &&
+           column->segment->lanes == 1;
+}
 
-/* Plans and runs a transfer whose pairs have only their ends. */
-mbd_status mbd_transfer_run(mbd_transfer *transfer, mbd_error *error);
+/* Whether such a field begins where another ends. */
+static inline bool mbd_follows(const mbd_pair *pair, const mbd_pair *before, int end) {
+    const mbd_column *a = &before->ends[end], *b = &pair->ends[end];
+    return a->segment == b->segment && a->field->offset + a->size == b->field->offset;
+}
+
+/* Adds the windows for the pairs of one segment, which are in order of address. `room` is for as
+ * many again. */
+void mbd_find_windows(mbd_transfer_end *side, mbd_pair *const *pairs, int count, int end,
+                      mbd_pair **room);
+
+/* Completes a transfer whose pairs have only their ends. */
+void mbd_plan_routes(mbd_transfer *transfer);
+
+mbd_status mbd_transfer_run(const mbd_transfer *transfer, mbd_error *error);
 
 #endif

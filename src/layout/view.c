@@ -11,6 +11,9 @@ void mbd_view_close(mbd_view *view) {
         return;
     for (int i = 0; view->heat && i < view->info.blob_count; i++)
         free(view->heat[i]);
+    for (int i = 0; view->kept && i < MBD_KEPT_TRANSFERS; i++)
+        free(view->kept[i]);
+    free(view->kept);
     free(view->heat);
     free(view->counts);
     free(view->spans);
@@ -62,8 +65,13 @@ static mbd_status begin_view(const mbd_layout *layout, const mbd_extents *extent
     *view = calloc(1, sizeof **view);
     if (!*view)
         return MBD_FAIL_MEMORY(error, sizeof **view);
+    static uint64_t serials;
     (*view)->info = info;
+    (*view)->serial = __atomic_add_fetch(&serials, 1, __ATOMIC_RELAXED);
     mbd_owner_retain((mbd_owner *)layout);
+    (*view)->kept = calloc(MBD_KEPT_TRANSFERS, sizeof(struct mbd_transfer *));
+    if (!(*view)->kept)
+        return MBD_FAIL_MEMORY(error, MBD_KEPT_TRANSFERS * sizeof(struct mbd_transfer *));
     return measure_blobs(*view, error);
 }
 
@@ -217,12 +225,13 @@ mbd_status mbd_view_measure(const mbd_layout *layout, const mbd_extents *extents
     return status;
 }
 
-bool mbd_view_overlaps(const mbd_view *view, const mbd_span *spans, int count) {
-    for (int i = 0, j = 0; i < view->span_count && j < count;) {
-        if (view->spans[i].end <= spans[j].start)
-            i++;
-        else if (spans[j].end <= view->spans[i].start)
-            j++;
+bool mbd_view_overlaps(const mbd_view *view, mbd_span span) {
+    for (int low = 0, high = view->span_count; low < high;) {
+        const int middle = low + (high - low) / 2;
+        if (view->spans[middle].end <= span.start)
+            low = middle + 1;
+        else if (span.end <= view->spans[middle].start)
+            high = middle;
         else
             return true;
     }

@@ -13,8 +13,13 @@ typedef struct mbd_span {
     uintptr_t start, end;
 } mbd_span;
 
+enum { MBD_KEPT_TRANSFERS = 16 };
+
 struct mbd_view {
     mbd_view_info info;
+    uint64_t serial; /* that no other view has had */
+    /* Each is NULL, or a transfer that a call may take for itself with an atomic exchange. */
+    struct mbd_transfer **kept;
     mbd_blob *blobs;
     int64_t *segment_starts;
     mbd_span *spans; /* of the blobs that are not empty, sorted */
@@ -27,8 +32,8 @@ struct mbd_view {
     mbd_alarm alarm;
 };
 
-/* Whether any of a view's blobs overlaps any of these sorted spans. */
-bool mbd_view_overlaps(const mbd_view *view, const mbd_span *spans, int count);
+/* Whether any of a view's blobs overlaps a span that is not empty. */
+bool mbd_view_overlaps(const mbd_view *view, mbd_span span);
 
 /* Fails if the view's file shrank while it was being read. */
 mbd_status mbd_view_check_file(const mbd_view *view, mbd_error *error);

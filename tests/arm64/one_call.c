@@ -58,14 +58,17 @@ static int64_t move(const mbd_layout_kernels *kernels, const char *operation, mb
     const int size = (int)mbd_value_bytes(format);
     const int bits = 3 * size + 1;
     uint8_t *other = (uint8_t *)x;
+    uint8_t *planes[8];
+    for (int k = 0; k < size; k++)
+        planes[k] = other + k * VALUES;
     if (strcmp(operation, "pack") == 0)
         TRACED(kernels->pack(other, table, size, bits, VALUES / MBD_BIT_GROUP));
     else if (strcmp(operation, "unpack") == 0)
         TRACED(kernels->unpack(table, other, size, bits, false, VALUES / MBD_BIT_GROUP));
     else if (strcmp(operation, "split") == 0)
-        TRACED(kernels->split(other, VALUES, table, size, size, VALUES));
+        TRACED(kernels->split(planes, table, size, size, VALUES));
     else
-        TRACED(kernels->join(table, other, VALUES, size, size, VALUES));
+        TRACED(kernels->join(table, planes, size, size, VALUES));
     return VALUES * size;
 }
 

@@ -12,10 +12,13 @@ void random_record(test_record *made) {
     const int count = 1 + (int)random_below(MOST_TEST_LEAVES);
     const bool gaps = random_below(2);
     const bool uniform = random_below(3) == 0;
+    const int bytes_in_four = (int)random_below(4); /* which windows take in bundles */
     mbd_scalar type = (mbd_scalar)random_below(MBD_SCALAR_END);
     int64_t end = 0;
     for (int i = 0; i < count; i++) {
-        type = uniform ? type : (mbd_scalar)random_below(MBD_SCALAR_END);
+        if (!uniform)
+            type = (mbd_scalar)random_below(random_below(4) < bytes_in_four ? MBD_SCALAR_I16
+                                                                            : MBD_SCALAR_END);
         end += gaps ? -end & (info(type)->bytes - 1) : 0;
         made->leaves[i] = (mbd_leaf){names[i], type, end};
         end += info(type)->bytes;

@@ -209,6 +209,33 @@ TEST(records_of_like_fields_are_put_together) {
     for_each_isa(check_like_fields);
 }
 
+/* Taking a field or two out of the records leaves strips of every length on either side. */
+static void check_splits(void) {
+    enum { FIELDS = 150 };
+    static char names[FIELDS][8];
+    mbd_leaf leaves[FIELDS];
+    for (int k = 0; k < FIELDS; k++) {
+        (void)snprintf(names[k], sizeof names[k], "a[%d]", k);
+        leaves[k] = (mbd_leaf){names[k], MBD_SCALAR_U8, k};
+    }
+    for (int fields = 5; fields <= FIELDS; fields += 1 + fields / 12) {
+        char text[64];
+        (void)snprintf(text, sizeof text, "a[%d], a[%d] soa; * %s", (int)random_below(fields),
+                       (int)random_below(3), random_below(4) ? "aos" : "single-blob");
+        const mbd_record record = {leaves, fields, fields + random_below(2)};
+        mbd_layout *layout = make_layout(&record, text);
+        mbd_view *view = guarded_view(layout, (mbd_extents)MBD_EXTENTS_OF(random_below(100)));
+        expect_structs(view, store_random(view, &record, false));
+        mbd_view_close(view);
+        mbd_layout_close(layout);
+        release_guarded();
+    }
+}
+
+TEST(hot_and_cold_parts_of_long_records_come_back) {
+    for_each_isa(check_splits);
+}
+
 /* A call that outgrows the caches writes past them. It must leave what smaller calls leave. */
 TEST(a_large_call_does_what_small_ones_do) {
     enum { COUNT = 560000, PERIOD = 997 };
@@ -341,6 +368,7 @@ int main(void) {
         cmocka_unit_test(every_bit_lies_where_the_plan_says),
         cmocka_unit_test(a_chain_of_lossless_copies_returns_the_data),
         cmocka_unit_test(records_of_like_fields_are_put_together),
+        cmocka_unit_test(hot_and_cold_parts_of_long_records_come_back),
         cmocka_unit_test(a_large_call_does_what_small_ones_do),
         cmocka_unit_test(threads_and_slices_change_no_byte),
     };

@@ -1,4 +1,5 @@
 /* Mistakes in layout text, and what views promise about memory, errors and the user's functions. */
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -178,6 +179,57 @@ TEST(copies_pair_fields_by_path) {
     mbd_view_close(to);
 }
 
+/* A new source may well lie where the last one did. */
+TEST(a_view_does_not_take_one_source_for_another) {
+    mbd_view *to = make_view(&record, "* aos", 3);
+    for (int32_t round = 0; round < 40; round++) {
+        mbd_view *from = make_view(&record, round % 3 ? "* soa" : "* aos byteswap", 3);
+        for (int32_t id = round; id < round + 2; id++) {
+            int32_t got = -1;
+            EXPECT_OK(mbd_view_pack(from, 0, 2, 1, &id, &test_error));
+            EXPECT_OK(mbd_view_copy(to, from, NULL, &test_error));
+            EXPECT_OK(mbd_view_unpack(to, 0, 2, 1, &got, &test_error));
+            assert_int_equal(got, id);
+        }
+        mbd_view_close(from);
+    }
+    mbd_view_close(to);
+}
+
+enum { THREADS = 4, EACH = 50 };
+
+typedef struct part {
+    mbd_view *view;
+    int first;
+    bool right;
+} part;
+
+static void *store_and_load(void *context) {
+    part *own = context;
+    body given[EACH] = {0}, got[EACH] = {0};
+    for (int round = 0; own->right && round < 2000; round++) {
+        const int count = 1 + round % EACH;
+        given[count - 1].id = own->first + round;
+        own->right = !mbd_view_store(own->view, own->first, count, given, NULL) &&
+                     !mbd_view_load(own->view, own->first, count, got, NULL) &&
+                     same_bytes(given, got, (size_t)count * sizeof *got);
+    }
+    return NULL;
+}
+
+TEST(threads_make_the_same_calls_on_one_view) {
+    mbd_view *view = make_view(&record, "* soa", THREADS * EACH);
+    pthread_t threads[THREADS];
+    part parts[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        parts[i] = (part){view, i * EACH, true};
+        assert_int_equal(pthread_create(&threads[i], NULL, store_and_load, &parts[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++)
+        assert_true(pthread_join(threads[i], NULL) == 0 && parts[i].right);
+    mbd_view_close(view);
+}
+
 static int64_t four_bytes_each(void *context, int64_t slots) {
     (void)context;
     return 4 * slots;
@@ -233,6 +285,8 @@ int main(void) {
         cmocka_unit_test(bit_offsets_pass_32_bits),
         cmocka_unit_test(large_copies_keep_every_value),
         cmocka_unit_test(copies_pair_fields_by_path),
+        cmocka_unit_test(a_view_does_not_take_one_source_for_another),
+        cmocka_unit_test(threads_make_the_same_calls_on_one_view),
         cmocka_unit_test(a_users_mapping_is_followed_but_kept_within_its_blob),
         FILE_TEST(a_file_is_read_in_place_and_one_that_shrinks_is_reported),
     };

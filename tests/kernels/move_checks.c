@@ -27,8 +27,11 @@ static void check_planes(const mbd_layout_kernels *kernels, int size, int64_t co
     const uint8_t *from = random_bytes(count * size);
     uint8_t *planes = room_for(MBD_U8, count * bytes);
     uint8_t *back = room_for(MBD_U8, count * size);
-    kernels->split(planes, count, from, size, bytes, count);
-    kernels->join(back, planes, count, size, bytes, count);
+    uint8_t *starts[8];
+    for (int k = 0; k < bytes; k++)
+        starts[k] = planes + k * count;
+    kernels->split(starts, from, size, bytes, count);
+    kernels->join(back, starts, size, bytes, count);
     for (int64_t i = 0; i < count * size; i++) {
         const bool kept = i % size < bytes;
         EXPECT(!kept || planes[i % size * count + i / size] == from[i]);
@@ -56,6 +59,26 @@ static void check_bits(const mbd_layout_kernels *kernels, int size, int bits, bo
             EXPECT(k >= bits || bit_at(stream, i * bits + k) == bit);
             EXPECT(bit_at(back + i * size, k) == bit);
         }
+    }
+}
+
+/* Short exponents make zeros, subnormals, infinities and NaNs common among random codes. */
+static void check_float_bits(const mbd_layout_kernels *kernels, int size) {
+    const int e = 2 + (int)random_below(random_below(2) ? 2 : size == 8 ? 10 : 7);
+    const int m = 1 + (int)random_below(size == 8 ? 52 : 23);
+    const mbd_float_code code = {e, m, (mbd_rounding)random_below(2), MBD_OVERFLOW_ERROR};
+    const int64_t groups = 1 + random_below(3);
+    const int bits = 1 + e + m;
+    begin_case("floats of %d bytes as e%dm%d, rounding %d", size, e, m, (int)code.rounding);
+    const uint8_t *stream = random_bytes(groups * 2 * bits + MBD_BIT_SLACK);
+    uint8_t *values = room_for(MBD_U8, groups * MBD_BIT_GROUP * size);
+    kernels->unpack_floats(values, stream, size, code, groups);
+    for (int64_t i = 0; i < groups * MBD_BIT_GROUP; i++) {
+        const uint64_t stored = mbd_get_bits(stream, 8, (uint64_t)(i * bits), bits);
+        const uint64_t wanted = size == 8
+                                    ? mbd_double_bits(mbd_decode_f64(stored, e, m, code.rounding))
+                                    : mbd_float_bits(mbd_decode_f32(stored, e, m, code.rounding));
+        expect_bytes(values + i * size, &wanted, size);
     }
 }
 
@@ -169,6 +192,9 @@ void check_moves(void) {
         for (int size = 1; size <= 8; size *= 2)
             for (int i = 2; i < 2 * (8 * size + 1); i++)
                 check_bits(kernels, size, i / 2, i % 2);
+    if (IS_DUE(kernels->unpack_floats))
+        for (int round = 0; round < 400; round++)
+            check_float_bits(kernels, round % 2 ? 8 : 4);
     if (IS_DUE(kernels->move_window)) {
         for (int round = 0; round < 800; round++)
             check_window(kernels, random_window(), round % 2);

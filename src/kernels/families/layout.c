@@ -24,6 +24,7 @@ const mbd_layout_kernels MBD_FOR_ISA(mbd_layout_kernels) = {VALUE_KERNELS,
                                                             .join = join,
                                                             .pack = pack,
                                                             .unpack = unpack,
+                                                            .unpack_floats = unpack_floats,
                                                             .move_window = move_window,
                                                             .write_lines = write_lines,
                                                             .finish_lines = finish_lines};

@@ -14,11 +14,6 @@ MBD_INLINE void vi_store_block(void *at, vint v, int block) {
     vi_store(at, v);
 }
 
-/* One of the 64-bit lanes. */
-MBD_INLINE void vi_store_long(void *at, vint v, int lane) {
-    mbd_store_u64(at, ((vids)v)[lane]);
-}
-
 /* `picked`, but `rest` in the bytes that its order set to 0. */
 MBD_INLINE vint vi_fill_unpicked(vint picked, vint rest, vint order) {
     return (vint)vbslq_u8(vcltzq_s8((int8x16_t)order), (uint8x16_t)rest, (uint8x16_t)picked);

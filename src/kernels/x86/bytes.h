@@ -9,12 +9,6 @@ MBD_INLINE void vi_store_block(void *at, vint v, int block) {
     _mm_storeu_si128(at, block_of(v, block));
 }
 
-/* One of the 64-bit lanes. */
-MBD_INLINE void vi_store_long(void *at, vint v, int lane) {
-    const __m128i block = block_of(v, lane / 2);
-    _mm_storel_epi64(at, lane % 2 ? _mm_unpackhi_epi64(block, block) : block);
-}
-
 /* In each block, byte i becomes byte order[i], or 0 where that has its top bit set. */
 MBD_INLINE vint vi_pick_bytes(vint v, vint order) {
     return OP(shuffle_epi8)(v, order);
