@@ -13,7 +13,7 @@ target_link_libraries(crowd PRIVATE membound::membound Threads::Threads)
 # Only `make faults` builds this, since the race-checked library leaves the layouts out.
 if(MEMBOUND_RACE_TESTS)
   file(GLOB layout_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/layout/*.c)
-  list(FILTER layout_sources EXCLUDE REGEX "/(header|declar|libclang)[^/]*$")
+  list(FILTER layout_sources EXCLUDE REGEX "/(header|declar|libclang|members)[^/]*$")
   add_executable(race_crowd EXCLUDE_FROM_ALL crowd.c ${layout_sources})
   target_link_libraries(race_crowd PRIVATE membound_race_checked)
 endif()

@@ -117,10 +117,12 @@ class Bench:
         return done.returncode, done.stdout, done.stderr
 
     def crowd(self, program, rounds):
-        # ThreadSanitizer cannot start under the widest randomisation of addresses.
-        start = ["setarch", "-R"] if program.startswith("race") else []
-        command = [*start, self.build / "tests/faults" / program, str(rounds)]
+        command = [self.build / "tests/faults" / program, str(rounds)]
         env = os.environ | {"TSAN_OPTIONS": "halt_on_error=1", "OMP_WAIT_POLICY": "passive"}
+        if program.startswith("race"):
+            # ThreadSanitizer cannot start under the widest randomisation of addresses. Nor does it
+            # see liburing unmap a ring, so it would take the next ring there for the same one.
+            command, env = ["setarch", "-R", *command], env | {"MEMBOUND_READS": "threads"}
         self.clear_folder()
         return subprocess.run(command, cwd=self.folder, env=env, timeout=10 * PATIENCE).returncode
 
