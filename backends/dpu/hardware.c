@@ -98,7 +98,8 @@ static mbd_status claim_ranks(hardware_set *self, dpu_rank_sites *sites, int dpu
                     refusal.message);
 }
 
-static mbd_status claim(int dpus, dpu_set **set, mbd_error *error) {
+static mbd_status claim(int dpus, int64_t bytes, dpu_set **set, mbd_error *error) {
+    (void)bytes;
     hardware_set *self = calloc(1, sizeof *self);
     if (!self)
         return MBD_FAIL_MEMORY(error, sizeof *self);

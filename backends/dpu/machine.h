@@ -25,7 +25,8 @@ typedef struct dpu_set {
  * last until `wait`, which has to follow even a failure. */
 typedef struct dpu_machine {
     bool is_model;
-    mbd_status (*claim)(int dpus, dpu_set **set, mbd_error *error);
+    /* `bytes` of each DPU's MRAM will be used. */
+    mbd_status (*claim)(int dpus, int64_t bytes, dpu_set **set, mbd_error *error);
     void (*release)(dpu_set *set);
     /* MRAM keeps its contents. */
     mbd_status (*load)(dpu_set *set, const mbd_dpu_program *program, mbd_error *error);

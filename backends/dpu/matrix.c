@@ -80,7 +80,8 @@ mbd_status dpu_matrix_place(dpu_matrix *matrix, const mbd_placing *placing, mbd_
         return MBD_OK;
     MBD_TRY(dpu_make_plan(info->format, info->rows, info->width, matrix->settings.dpus,
                           matrix->settings.choice, plan, error));
-    MBD_TRY(matrix->machine->claim(plan->dpus, &matrix->set, error));
+    MBD_TRY(
+        matrix->machine->claim(plan->dpus, dpu_y_at(plan) + plan->y_bytes, &matrix->set, error));
     matrix->set->hazard_rule = matrix->settings.hazard_rule;
     matrix->buffers = calloc((size_t)matrix->set->rank_count, sizeof *matrix->buffers);
     if (!matrix->buffers)

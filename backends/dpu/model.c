@@ -20,13 +20,15 @@ static void release(dpu_set *set) {
     free(set);
 }
 
-static mbd_status claim(int dpus, dpu_set **set, mbd_error *error) {
+static mbd_status claim(int dpus, int64_t bytes, dpu_set **set, mbd_error *error) {
     model_set *made = calloc(1, sizeof *made);
     if (!made)
         return MBD_FAIL_MEMORY(error, sizeof *made);
-    const mbd_status status = mbd_dpu_model_create(dpus, &made->model, error);
+    mbd_status status = mbd_dpu_model_create(dpus, &made->model, error);
+    if (status == MBD_OK)
+        status = mbd_dpu_model_check_room(made->model, bytes, error);
     if (status != MBD_OK) {
-        free(made);
+        release(&made->set);
         return status;
     }
     made->set.ranks = made->ranks;
@@ -58,8 +60,8 @@ static mbd_status transfer(dpu_set *set, int rank, mbd_dpu_transfer kind, int64_
 static mbd_status launch(dpu_set *set, mbd_error *error) {
     mbd_dpu_run_options options = MBD_DPU_RUN_OPTIONS_INIT;
     options.hazard_rule = set->hazard_rule;
-    options.cycle_limit =
-        INT64_MAX / 2; /* one row on one tasklet can take longer than the default */
+    /* One row on one tasklet can take longer than the default. */
+    options.cycle_limit = INT64_MAX / 2;
     return mbd_dpu_model_run(model_of(set), &options, &set->run, error);
 }
 

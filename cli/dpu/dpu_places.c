@@ -158,15 +158,19 @@ static bool write_values(dpu_job *dpu, dpu_place *place, input *values) {
     const int parts = scatters ? dpu->dpus : 1;
     if (!read_values(place, parts, values))
         return false;
-    if (!values->count || values->count % parts)
+    if (!values->count)
+        return FAIL("%s %s: %s holds no values", option_of(place), place->name, values->name);
+    if (values->count % parts)
         return FAIL("%s %s: %" PRId64 " values cannot be shared among %d DPU%s", option_of(place),
                     place->name, values->count, dpu->dpus, plural(dpu->dpus));
     place->format = place->format ? place->format : values->format;
     place->count = values->count / parts;
-    if (!check_fit(place))
+    mbd_error *error = &dpu->work->error;
+    if (!check_fit(place) ||
+        !succeeded(mbd_dpu_model_check_room(dpu->model, place->count * value_bytes(place), error),
+                   error))
         return false;
     const int64_t stride = scatters ? mbd_format_row_bytes(values->format, place->count) : 0;
-    mbd_error *error = &dpu->work->error;
     for (int i = 0; i < dpu->dpus; i++)
         if (mbd_cast(values->format, (uint8_t *)values->values + i * stride, place->format,
                      dpu_place_memory(dpu, place, i), place->count, error) != MBD_OK)

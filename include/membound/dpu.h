@@ -146,6 +146,11 @@ typedef struct mbd_dpu_model mbd_dpu_model;
 MBD_API mbd_status mbd_dpu_model_create(int dpus, mbd_dpu_model **model, mbd_error *error);
 MBD_API void mbd_dpu_model_close(mbd_dpu_model *model);
 
+/* Fails if this machine's RAM and swap could not hold that many bytes for every DPU. Loading and
+ * writing to all DPUs ask it themselves. */
+MBD_API mbd_status mbd_dpu_model_check_room(const mbd_dpu_model *model, int64_t bytes_per_dpu,
+                                            mbd_error *error);
+
 /* Gives every DPU the program's code and initial data, and makes it the program's chip. All other
  * memory keeps its contents, as it does between runs. */
 MBD_API mbd_status mbd_dpu_model_load(mbd_dpu_model *model, const mbd_dpu_program *program,

@@ -2,6 +2,7 @@
 #include "dpu/model.h"
 
 #include <inttypes.h>
+#include <sys/sysinfo.h>
 
 #include "base/options.h"
 
@@ -65,6 +66,21 @@ void mbd_dpu_model_close(mbd_dpu_model *model) {
     free(model);
 }
 
+mbd_status mbd_dpu_model_check_room(const mbd_dpu_model *model, int64_t bytes_per_dpu,
+                                    mbd_error *error) {
+    MBD_REQUIRE(model, error);
+    struct sysinfo machine;
+    if (sysinfo(&machine) != 0)
+        return MBD_OK;
+    const int64_t room = (int64_t)(machine.totalram + machine.totalswap) * machine.mem_unit;
+    if (bytes_per_dpu > room / model->count)
+        return MBD_FAIL(error, MBD_ERROR_MEMORY,
+                        "out of memory: %d modelled DPUs of %" PRId64
+                        " bytes each would take more than this machine's %" PRId64,
+                        model->count, bytes_per_dpu, room);
+    return MBD_OK;
+}
+
 static bool has_dpu(const mbd_dpu_model *model, int dpu) {
     return model && dpu >= 0 && dpu < model->count;
 }
@@ -92,6 +108,10 @@ mbd_status mbd_dpu_model_load(mbd_dpu_model *model, const mbd_dpu_program *progr
                               mbd_error *error) {
     MBD_REQUIRE(model, error);
     MBD_REQUIRE(program, error);
+    int64_t data_bytes = 0;
+    for (int i = 0; i < program->segment_count; i++)
+        data_bytes += program->segments[i].bytes;
+    MBD_TRY(mbd_dpu_model_check_room(model, data_bytes, error));
     const size_t count = (size_t)program->info.instructions;
     dpu_instruction *instructions = calloc(count + 1, sizeof *instructions);
     mbd_dpu_profile_row *rows = calloc(count, sizeof *rows);
@@ -153,6 +173,8 @@ mbd_status mbd_dpu_model_write(mbd_dpu_model *model, int dpu, const char *symbol
     const int first = dpu == MBD_DPU_ALL ? 0 : dpu;
     const mbd_dpu_symbol *found = NULL;
     MBD_TRY(check_transfer(model, first, symbol, offset, bytes, &found, error));
+    if (dpu == MBD_DPU_ALL)
+        MBD_TRY(mbd_dpu_model_check_room(model, (int64_t)bytes, error));
     for (int i = first; i < (dpu == MBD_DPU_ALL ? model->count : dpu + 1); i++)
         memcpy(memory_of(model, i, found->space) + found->address + offset, data, bytes);
     return MBD_OK;

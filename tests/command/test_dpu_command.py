@@ -1,6 +1,7 @@
 """membound dpu asm|disasm|run, against NumPy and readelf."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -141,6 +142,7 @@ def test_names_from_a_file_stay_text(membound):
         ("run k.s --get io:q4_0", 2, "neither raw nor a format"),
         ("run k.s --get oi", 1, "no symbol 'oi'"),
         ("run k.s --get odd", 1, "2 values of i32 from byte 0 cannot fit its 6 bytes"),
+        ("run k.s --set io=-", 1, "standard input holds no values"),
         ("run k.s --set io:i8=128", 1, "128"),
         ("run k.s --set io+8=1,2,3", 1, "cannot fit its 16 bytes"),
         ("run k.s --dpus 2 --scatter io=1,2,3", 1, "cannot be shared among 2 DPUs"),
@@ -153,3 +155,30 @@ def test_refusals(membound, line, status, message):
     source("spin: jump spin", "spin.s")
     assert message in membound.fails("dpu", *line.split(), status=status)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("k.s --dpus 8193", "8192"),
+        ("k.s --dpus 8192", "out of memory"),  # of addresses
+        ("k.s --set __sys_used_mram_end:raw=/dev/zero", "longer than the 67108864 bytes"),
+        ("k.s --get __sys_used_mram_end:i64:8388609", "cannot fit its 67108864 bytes"),
+        ("count.s --cycle-limit 100000", "still running at the limit of 100000 cycles"),
+    ],
+)
+def test_limits_are_refused_under_a_cap(membound, unsanitized, line, message):
+    source(ECHO)
+    source("count: add r0, r0, 1, true, count", "count.s")
+    capped = f'ulimit -v 1000000 -t 20; exec "$0" dpu run --threads 1 {line}'
+    done = subprocess.run(["bash", "-c", capped, membound.path], capture_output=True, text=True)
+    assert done.returncode in (1, 2) and message in done.stderr
+
+
+def test_data_that_would_exhaust_the_machine_is_refused(membound):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 64 << 30:
+        pytest.skip("this machine might hold 256 GiB")
+    with open("zeros.bin", "wb") as file:
+        file.truncate(32 << 20)
+    line = ["--dpus", 8192, "--set", "__sys_used_mram_end:raw=zeros.bin"]
+    assert "out of memory" in membound.fails("dpu", "run", source(ECHO), *line)

@@ -1,5 +1,6 @@
 """Tables on modelled DPUs give what they give on the CPU."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,10 @@ def test_a_matrix_too_large_for_mram():
     vast = mb.Table(np.broadcast_to(np.int8(1), (10000, 16384)))
     with pytest.raises(ValueError, match="it needs 3 DPUs"):
         vast.to("dpu-model", dpus=2)
+
+
+def test_a_matrix_too_large_to_model():
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 64 << 30:
+        pytest.skip("this machine might hold 256 GiB")
+    with pytest.raises(MemoryError, match="out of memory"):
+        mb.Table(np.broadcast_to(np.int8(1), (1 << 24, 16384))).to("dpu-model")
