@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,14 +18,20 @@ from .turns import Player, last_stats, on_cpu, playing, tiered
 KEY_SCALE, MEMORY_MIB = 18, 256  # the items take some 180 MiB
 BUDGET = 96 << 20
 BATCH_TURNS = 20
-LEARNING_SECONDS = 8  # are not measured: until its first verdict the runtime samples without rest
+LEARNING_SECONDS, VISIT_SECONDS = 8, 2.5  # more than the first verdict takes, and less
+PERCENTILES = {"Median": 0.5, "99th": 0.99, "99.9th": 0.999}
+
+Batches = list[
+    tuple[list[int], list[int]]
+]  # nanoseconds of the plain server's gets, and the tiered
 
 
 def start_server(bench: Bench, stack: ExitStack, name: str, managed: bool) -> Player:
     """Its items lie in a file, so that there is a slow tier for them on any machine."""
     for stale in bench.results.glob(f"{name}.items*"):
         stale.unlink()
-    server = on_cpu(0, "memcached", "-m", str(MEMORY_MIB), "-e", bench.results / f"{name}.items")
+    files = ("-e", bench.results / f"{name}.items", "-P", bench.results / f"{name}.pid")
+    server = on_cpu(0, "memcached", "-m", str(MEMORY_MIB), *files)
     command = tiered(bench, BUDGET, server, "--slow=files") if managed else server
     port = stack.enter_context(serving(bench, command, name))
     keys = (f"--port={port}", f"--scale={KEY_SCALE}")
@@ -34,22 +41,40 @@ def start_server(bench: Bench, stack: ExitStack, name: str, managed: bool) -> Pl
     return stack.enter_context(playing(on_cpu(0, bench.workload, "gets", *keys)))
 
 
-def race(bench: Bench, managed_first: bool) -> list[tuple[list[int], list[int]]]:
-    """For each batch, the nanoseconds of the plain server's gets, and of the tiered one's."""
-    batches: list[tuple[list[int], list[int]]] = []
+def batches_until(end: float, plain: Player, managed: Player) -> Batches:
+    batches: Batches = []
+    while time.monotonic() < end or len(batches) < 2:
+        batches.append(([], []))
+        for side, client in [(0, plain), (1, managed)] * BATCH_TURNS:
+            batches[-1][side].extend(client.ask()["latencies"])
+    return batches
+
+
+def race(bench: Bench, managed_first: bool) -> Batches:
     with ExitStack() as stack:
         order = (True, False) if managed_first else (False, True)
         clients = {it: start_server(bench, stack, f"memcached-{it:d}", it) for it in order}
-        learnt = time.monotonic() + LEARNING_SECONDS
-        while time.monotonic() < learnt:
-            for client in clients.values():
-                client.ask()
-        end = time.monotonic() + bench.seconds
-        while time.monotonic() < end or len(batches) < 4:
-            batches.append(([], []))
-            for managed in order * BATCH_TURNS:
-                batches[-1][managed].extend(clients[managed].ask()["latencies"])
-    return batches
+        batches_until(time.monotonic() + LEARNING_SECONDS, clients[False], clients[True])
+        return batches_until(time.monotonic() + bench.seconds, clients[False], clients[True])
+
+
+def race_while_learning(bench: Bench) -> list[Batches]:
+    """The runtime attaches to each server in turn, and leaves before it has a verdict."""
+    races: list[Batches] = [[], []]
+    with ExitStack() as stack:
+        clients = [start_server(bench, stack, f"memcached-{side}", False) for side in (0, 1)]
+        batches_until(0, *clients)
+        for side in (0, 1) * math.ceil(bench.seconds / VISIT_SECONDS):
+            server = (bench.results / f"memcached-{side}.pid").read_text().strip()
+            with subprocess.Popen(
+                tiered(bench, BUDGET, [], "--slow=files", "--pid", server)
+            ) as tier:
+                end = time.monotonic() + VISIT_SECONDS
+                races[side] += batches_until(end, clients[1 - side], clients[side])
+                tier.terminate()
+            if last_stats(bench)["state"] != "learning":
+                raise RuntimeError("the runtime reached a verdict within a visit")
+    return races
 
 
 def percentile(values: list[int], share: float) -> int:
@@ -60,19 +85,27 @@ def rows(bench: Bench) -> Iterator[list[str]]:
     if not shutil.which("memcached"):
         yield ["skipped: memcached is not installed"]
         return
-    races = [race(bench, False), race(bench, True)]
-    for title, share in (("Median", 0.5), ("99th", 0.99), ("99.9th", 0.999)):
-        pairs = [[[percentile(it, share) for it in batch] for batch in race] for race in races]
-        ratios = [[math.log(slower / plain) for plain, slower in race] for race in pairs]
-        usual = statistics.median(plain for race in pairs for plain, _ in race)
-        yield [title, f"{usual / 1000:.1f} us", str(Estimate.of(ratios))]
-    stats = last_stats(bench)
-    yield ["Paged out", "", f"{stats['slow_bytes'] >> 20} MiB; {stats['state']}: {stats['reason']}"]
+    for case in filter(bench.wants, ("learning", "afterwards")):
+        is_learning = case == "learning"
+        races = (
+            race_while_learning(bench) if is_learning else [race(bench, it) for it in (False, True)]
+        )
+        row = [case]
+        for share in PERCENTILES.values():
+            pairs = [[[percentile(it, share) for it in batch] for batch in race] for race in races]
+            ratios = [[math.log(slower / plain) for plain, slower in race] for race in pairs]
+            usual = statistics.median(plain for race in pairs for plain, _ in race)
+            row.append(f"{Estimate.of(ratios)} of {usual / 1000:.0f} us")
+        stats = last_stats(bench)
+        yield [
+            *row,
+            f"{stats['samples']} samples, {stats['slow_bytes'] >> 20} MiB out, {stats['state']}",
+        ]
 
 
 def run(bench: Bench) -> None:
     print_table(
-        "memcached's latency, with 95% intervals. Target: the 99th percentile within 5%.",
-        ("Percentile", "Alone", "Added by the runtime"),
+        "Added to memcached's latency, with 95% intervals. Target: the 99th percentile within 5%.",
+        ("When", *PERCENTILES, "In the last run"),
         rows(bench),
     )

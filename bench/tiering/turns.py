@@ -49,7 +49,7 @@ def tiered(bench: Bench, budget: int, command: Command, *options: str | Path) ->
     """The runtime at its defaults, on CPU 1. Its --stats are for `last_stats`."""
     (stats := bench.results / "stats.json").unlink(missing_ok=True)
     tier = (bench.membound, "tier", f"--fast={budget}", "--quiet", f"--stats={stats}", *options)
-    return on_cpu(1, *tier, "--", *command)
+    return on_cpu(1, *tier, *(["--", *command] if command else []))
 
 
 def last_stats(bench: Bench) -> dict[str, Any]:

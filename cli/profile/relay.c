@@ -80,6 +80,8 @@ void relay_begin(int process) {
     const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int stream = STDIN_FILENO; nothing > STDERR_FILENO && stream <= STDOUT_FILENO; stream++)
         (void)dup2(nothing, stream);
+    if (nothing > STDERR_FILENO)
+        close(nothing);
 }
 
 bool relay_interrupted(void) {

@@ -34,7 +34,7 @@ typedef struct mbd_profile_options {
     /* The path of libmembound-allocations.so, to name large allocations of a `command` by the call
      * that made them. */
     const char *allocations;
-    bool may_rest; /* for mbd_profile_rest, at the price of a second perf event for each thread */
+    bool paced; /* for mbd_profile_set_pace, at the price of three perf events in place of one */
 } mbd_profile_options;
 #define MBD_PROFILE_OPTIONS_INIT \
     { .size = sizeof(mbd_profile_options), .rate = 1000 }
@@ -57,9 +57,16 @@ MBD_API const mbd_source *mbd_profile_source(const mbd_profile *profile);
 MBD_API mbd_status mbd_profile_poll(mbd_profile *profile, const mbd_sink *sink, bool *more,
                                     mbd_error *error);
 
-/* Stops taking samples for a while, or starts again. Mappings and processes are followed meanwhile.
- * Only the timer can, and only with `may_rest`: otherwise this does nothing and returns false. */
-MBD_API bool mbd_profile_rest(mbd_profile *profile, bool resting);
+typedef enum mbd_pace {
+    MBD_PACE_STEADY = 0,
+    MBD_PACE_RESTING, /* no samples, though mappings and processes are followed */
+    MBD_PACE_HURRIED, /* twenty times the rate, up to 10 kHz; weights shrink to match */
+} mbd_pace;
+
+/* A timer costs a thread time at each context switch, whatever its rate. So a program that often
+ * sleeps is best sampled in bursts. Only the timer can change its pace, and only if it is `paced`:
+ * otherwise this does nothing and returns false. */
+MBD_API bool mbd_profile_set_pace(mbd_profile *profile, mbd_pace pace);
 
 /* Stops sampling, and gives the sink all that is left. The program goes on. */
 MBD_API mbd_status mbd_profile_stop(mbd_profile *profile, const mbd_sink *sink, mbd_error *error);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/arith.h"
 #include "platform/sysfs.h"
 #include "profile/scribe.h"
 
@@ -20,9 +21,12 @@ enum {
     IBS_PERIOD = 262160,        /* each sample is an interrupt, so about 10 kHz */
     IBS_PERIOD_STEP = 16,
     IBS_LEAST_PERIOD = 144,
+    HURRY = 20,
+    MOST_HURRIED_RATE = 10000,
 };
 
 #define STAMP (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID)
+#define TICK (STAMP | PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER)
 #define ACCESS \
     (STAMP | PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC)
 
@@ -180,6 +184,31 @@ static mbd_status plan_ibs(const char *sysfs, const mbd_profile_options *options
     return MBD_OK;
 }
 
+static void make_timer(struct perf_event_attr *event, int64_t rate) {
+    event->type = PERF_TYPE_SOFTWARE;
+    event->config = PERF_COUNT_SW_TASK_CLOCK;
+    event->sample_period = 1000000000 / (uint64_t)rate;
+    event->sample_regs_user = mbd_general_registers(MBD_THIS_ARCHITECTURE);
+}
+
+/* There are two timers, since a new period would not reach the events that threads have inherited.
+ *
+ * An event that is off reports no mappings, and one that is scheduled costs a microsecond at each
+ * context switch. So the tracker stays on, in the group of a timer that is mostly off: the kernel
+ * then does not schedule it, but still reports to it (perf_iterate_ctx). */
+static void add_paced_timers(mbd_event_plan *plan, const char *sysfs, int rate, size_t ring_bytes) {
+    mbd_cpu_set cpus;
+    mbd_present_cpus(sysfs, &cpus);
+    const uint64_t fields = TICK | PERF_SAMPLE_PERIOD;
+    make_timer(&add_event(plan, fields, 0, &cpus, ring_bytes)->attributes, rate);
+    (void)add_tracker(plan, sysfs, STAMP, 128 * KIB);
+    plan->events[plan->count - 1].follows_next = true;
+    mbd_planned_event *hurried = add_event(plan, fields, 0, &cpus, ring_bytes);
+    make_timer(&hurried->attributes, mbd_max(rate, mbd_min(HURRY * rate, MOST_HURRIED_RATE)));
+    hurried->pace = MBD_PACE_HURRIED;
+    plan->is_paced = true;
+}
+
 static mbd_status plan_timer(const char *sysfs, const mbd_profile_options *options,
                              mbd_event_plan *plan, mbd_error *error) {
     if (MBD_THIS_ARCHITECTURE == MBD_ARCHITECTURE_OTHER)
@@ -192,16 +221,10 @@ static mbd_status plan_timer(const char *sysfs, const mbd_profile_options *optio
     size_t ring_bytes = 256 * KIB;
     while (ring_bytes < (size_t)options->rate * 256 && ring_bytes < 4096 * KIB)
         ring_bytes *= 2;
-    struct perf_event_attr *event =
-        add_tracker(plan, sysfs, STAMP | PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER, ring_bytes);
-    event->config = PERF_COUNT_SW_TASK_CLOCK;
-    event->sample_period = 1000000000 / (uint64_t)options->rate;
-    event->sample_regs_user = mbd_general_registers(MBD_THIS_ARCHITECTURE);
-    if (options->may_rest) { /* an event that is off reports no mappings either */
-        event->mmap = event->mmap2 = event->mmap_data = 0;
-        event->comm = event->comm_exec = event->task = 0;
-        (void)add_tracker(plan, sysfs, STAMP, 128 * KIB);
-    }
+    if (options->paced)
+        add_paced_timers(plan, sysfs, options->rate, ring_bytes);
+    else
+        make_timer(add_tracker(plan, sysfs, TICK, ring_bytes), options->rate);
     plan->weight = MBD_WEIGHT_TIME;
     plan->traits = MBD_SOURCE_STORES;
     (void)snprintf(plan->settings, sizeof plan->settings, "%d Hz", options->rate);

@@ -11,6 +11,8 @@ typedef struct mbd_planned_event {
     struct perf_event_attr attributes;
     bool has_leader;
     struct perf_event_attr leader; /* of its group, which only counts */
+    bool follows_next;             /* or its leader is the next event, which has the same CPUs */
+    mbd_pace pace;                 /* in a paced plan, the only one at which a timer is on */
     mbd_cpu_set cpus;
     size_t ring_bytes; /* powers of two, that may be halved until the kernel grants them */
     size_t aux_bytes;  /* or 0 */
@@ -23,6 +25,7 @@ typedef struct mbd_event_plan {
     mbd_sampler sampler;
     mbd_planned_event events[MBD_MOST_PLANNED_EVENTS];
     size_t count;
+    bool is_paced;
     mbd_weight weight;
     uint32_t traits;
     char settings[96];

@@ -27,6 +27,7 @@ typedef struct outlet {
     mbd_ring ring;
     mbd_planned_event *event;
     MBD_LIST(int) descriptors;
+    int latest;     /* the descriptor for the thread that is being opened, or -1 */
     size_t watched; /* the descriptor to poll: those before it have hung up */
 } outlet;
 
@@ -37,7 +38,7 @@ struct mbd_events {
     bool at_exec;
     bool counts_lost; /* the kernel has PERF_FORMAT_LOST */
     bool disabled;
-    bool resting;
+    mbd_pace pace;
     bool out_of_locked_memory;
     size_t page;
     outlet *outlets;
@@ -89,7 +90,9 @@ static void raise_descriptor_limit(int highest) {
 /* Returns a descriptor, which the outlet then owns and has room for, or -1 with errno set. */
 static int open_event(mbd_events *events, outlet *out, struct perf_event_attr event, int thread,
                       int leader) {
-    event.disabled = event.enable_on_exec = events->at_exec && leader < 0;
+    const bool starts_off = out->event->pace != MBD_PACE_STEADY;
+    event.enable_on_exec = events->at_exec && leader < 0 && !starts_off;
+    event.disabled = event.enable_on_exec || starts_off;
     event.read_format = events->counts_lost ? MBD_PERF_FORMAT_LOST : 0;
     event.watermark = 1;
     event.wakeup_watermark = (uint32_t)(out->event->ring_bytes / 2);
@@ -132,16 +135,25 @@ static mbd_status map_ring(mbd_events *events, outlet *out, int descriptor, mbd_
                        "raise `ulimit -l` or kernel.perf_event_mlock_kb");
 }
 
+/* The latest descriptor of the event that this one follows, or -1. */
+static int next_event_of(const mbd_events *events, const outlet *out) {
+    return out->event->follows_next ? out[events->outlet_count / events->plan.count].latest : -1;
+}
+
 /* A `late` thread may have inherited the event already. One that has ended is no failure. */
 static mbd_status open_outlet(mbd_events *events, outlet *out, mbd_relative it, bool late,
                               mbd_error *error) {
     const int thread = it.thread;
     const mbd_planned_event *event = out->event;
     MBD_RESERVE(out->descriptors, out->descriptors.count + 2, error);
-    const int leader = event->has_leader ? open_event(events, out, event->leader, thread, -1) : -1;
+    const int leader = event->has_leader ? open_event(events, out, event->leader, thread, -1)
+                                         : next_event_of(events, out);
+    if (event->follows_next && leader < 0) /* its leader was refused, and that was no failure */
+        return MBD_OK;
     const int descriptor = event->has_leader && leader < 0
                                ? -1
                                : open_event(events, out, event->attributes, thread, leader);
+    out->latest = descriptor;
     if (descriptor < 0) {
         /* SPE allows a thread only one event. ENODEV is for a CPU that is offline. */
         if (errno == ESRCH || errno == ENODEV || (errno == EBUSY && late))
@@ -379,14 +391,16 @@ mbd_status mbd_events_read(mbd_events *events, uint64_t until, mbd_error *error)
     return mbd_decoder_release(events->decoder, until, 0, error);
 }
 
-void mbd_events_rest(mbd_events *events, bool resting) {
-    if (events->disabled || events->resting == resting)
-        return;
-    events->resting = resting;
-    for (size_t i = 0; i < events->outlet_count; i++)
-        if (events->outlets[i].event == events->plan.events)
-            control_all(&events->outlets[i],
-                        resting ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE);
+bool mbd_events_set_pace(mbd_events *events, mbd_pace pace) {
+    if (events->disabled || !events->plan.is_paced)
+        return false;
+    for (const outlet *out = events->outlets; out < events->outlets + events->outlet_count; out++) {
+        const bool is_on = out->event->pace == pace;
+        if (!out->event->follows_next && is_on != (out->event->pace == events->pace))
+            control_all(out, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
+    }
+    events->pace = pace;
+    return true;
 }
 
 void mbd_events_disable(mbd_events *events) {

@@ -25,8 +25,8 @@ void mbd_events_wait(mbd_events *events, int descriptor, int milliseconds);
  * nanoseconds). The rest is kept for the next call. */
 mbd_status mbd_events_read(mbd_events *events, uint64_t until, mbd_error *error);
 
-/* Turns the samples off, or on again. Mappings and processes are followed meanwhile. */
-void mbd_events_rest(mbd_events *events, bool resting);
+/* As mbd_profile_set_pace. */
+bool mbd_events_set_pace(mbd_events *events, mbd_pace pace);
 
 /* Ends sampling. One more read, until UINT64_MAX, then gets all that is left. */
 void mbd_events_disable(mbd_events *events);

@@ -34,7 +34,6 @@ struct mbd_profile {
     mbd_tracer *tracer;
     mbd_allocations allocations;
     bool needs_adopting;
-    bool can_rest;
     bool stopped;
     uint64_t began;
     uint64_t deadline;
@@ -154,7 +153,6 @@ static mbd_status start(mbd_profile *profile, mbd_profile_options *options, mbd_
                              : open_best(profile, options, error));
     if (options->sampler >= MBD_SAMPLER_TIMER && mbd_cpu_stops_early())
         mbd_scribe_stop_early(profile->scribe);
-    profile->can_rest = options->may_rest && options->sampler == MBD_SAMPLER_TIMER;
 
     /* The source outlives its sampler. */
     mbd_source *source = mbd_scribe_source(profile->scribe);
@@ -202,11 +200,8 @@ mbd_status mbd_profile_start(const mbd_profile_options *options, mbd_profile **p
     return status;
 }
 
-bool mbd_profile_rest(mbd_profile *profile, bool resting) {
-    if (!profile->can_rest || !profile->events)
-        return false;
-    mbd_events_rest(profile->events, resting);
-    return true;
+bool mbd_profile_set_pace(mbd_profile *profile, mbd_pace pace) {
+    return profile->events && mbd_events_set_pace(profile->events, pace);
 }
 
 mbd_scribe *mbd_profile_scribe(const mbd_profile *profile) {

@@ -9,7 +9,8 @@
 static const double SWITCH_NS = 5000;  /* what a timer adds to one in a virtual machine */
 static const double MOST_COST = 0.01;  /* of the program's CPU time */
 static const double LEAST_DUTY = 0.05; /* the planner still needs samples */
-enum { READING_REST = 1000 };          /* times as long as a reading took */
+static const double MOST_HURRIED_DUTY = 0.1;
+enum { READING_REST = 1000 }; /* times as long as a reading took */
 
 static void read_scheduler(const mbd_household *household, uint64_t *ran, uint64_t *switches) {
     const mbd_atlas *it = NULL;
@@ -43,9 +44,14 @@ static void set_duty(mbd_pacer *pacer, const mbd_household *household) {
     pacer->next_reading = mbd_now() + READING_REST * (mbd_time_worked() - began);
 }
 
-void mbd_pacer_plan(mbd_pacer *pacer, const mbd_household *household, uint64_t end) {
+void mbd_pacer_plan(mbd_pacer *pacer, const mbd_household *household, uint64_t end,
+                    bool is_learning) {
     if (mbd_now() >= pacer->next_reading)
         set_duty(pacer, household);
+    /* A short burst sees little of a sweep, which is worth risking only where the cost is high. */
+    pacer->hurries = is_learning;
+    if (is_learning && pacer->duty > MOST_HURRIED_DUTY)
+        pacer->duty = 1;
     const uint64_t now = mbd_now();
     const uint64_t span = end > now ? end - now : 0;
     const uint64_t burst = (uint64_t)(pacer->duty * (double)span);
@@ -54,12 +60,14 @@ void mbd_pacer_plan(mbd_pacer *pacer, const mbd_household *household, uint64_t e
     pacer->until = pacer->from + burst;
 }
 
-bool mbd_pacer_rests(const mbd_pacer *pacer, uint64_t *wake) {
+mbd_pace mbd_pacer_pace(const mbd_pacer *pacer, uint64_t *wake) {
     if (pacer->duty >= 1)
-        return false;
+        return MBD_PACE_STEADY;
     const uint64_t now = mbd_now();
     const uint64_t change = now < pacer->from ? pacer->from : pacer->until;
     if (now < change && change < *wake)
         *wake = change;
-    return now < pacer->from || now >= pacer->until;
+    if (now < pacer->from || now >= pacer->until)
+        return MBD_PACE_RESTING;
+    return pacer->hurries ? MBD_PACE_HURRIED : MBD_PACE_STEADY;
 }

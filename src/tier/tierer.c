@@ -36,7 +36,7 @@ struct mbd_tierer {
     mbd_household household;
     uint64_t interval;
     uint64_t began, due;
-    bool can_rest;
+    bool is_paced;
     mbd_pacer pacer;
     errand errand;
     const char *setback; /* of the last round that had moves, or NULL */
@@ -115,7 +115,7 @@ static mbd_status find_program(mbd_tierer *tierer, const mbd_profile_options *gi
                                mbd_error *error) {
     mbd_profile_options program = MBD_PROFILE_OPTIONS_INIT;
     MBD_READ_OPTIONS(program, given, error);
-    program.may_rest = true;
+    program.paced = true;
     /* A running process is held first, so that no other can take its pid while samplers are tried.
      * If there is none, the profiler has the better words for that. */
     if (program.process > 0)
@@ -153,6 +153,9 @@ static mbd_status start(mbd_tierer *tierer, const mbd_profile_options *program,
     tierer->interval = (uint64_t)(options->interval * 1e9);
     tierer->began = mbd_now();
     tierer->due = tierer->began + tierer->interval;
+    tierer->is_paced = mbd_profile_set_pace(tierer->profile, MBD_PACE_STEADY);
+    if (tierer->is_paced && program->process > 0) /* its past shows how it runs */
+        mbd_pacer_plan(&tierer->pacer, &tierer->household, tierer->due, true);
     return mbd_profile_release(tierer->profile, error);
 }
 
@@ -325,9 +328,9 @@ static mbd_status publish(mbd_tierer *tierer, mbd_error *error) {
     tierer->due += tierer->interval;
     if (tierer->due < mbd_now() + tierer->interval / 2)
         tierer->due = mbd_now() + tierer->interval / 2;
-    /* The first decision is worth the cost of reaching it soon. */
-    if (tierer->can_rest && (decision->stance != MBD_STANCE_LEARNING || tierer->pacer.duty < 1))
-        mbd_pacer_plan(&tierer->pacer, &tierer->household, tierer->due);
+    if (tierer->is_paced)
+        mbd_pacer_plan(&tierer->pacer, &tierer->household, tierer->due,
+                       decision->stance == MBD_STANCE_LEARNING);
 
     const mbd_holdings holdings = mbd_count_holdings(&tierer->household, tierer->policy.dry_run);
     mbd_tierer_status *status = &tierer->status;
@@ -355,7 +358,7 @@ mbd_status mbd_tierer_step(mbd_tierer *tierer, bool *more, mbd_error *error) {
     const uint64_t began = mbd_time_worked();
     const mbd_sink sink = {.context = tierer, .source = pass_source, .samples = pass_samples};
     uint64_t wake = tierer->due;
-    tierer->can_rest = mbd_profile_rest(tierer->profile, mbd_pacer_rests(&tierer->pacer, &wake));
+    (void)mbd_profile_set_pace(tierer->profile, mbd_pacer_pace(&tierer->pacer, &wake));
     MBD_TRY(mbd_profile_poll_until(tierer->profile, wake, &sink, more, error));
     if (*more && !tierer->errand.decision && mbd_now() >= tierer->due)
         MBD_TRY(decide(tierer, error));

@@ -82,6 +82,20 @@ static void spin(void) {
         }
 }
 
+static void *name_and_spin(void *name) {
+    (void)prctl(PR_SET_NAME, name);
+    spin();
+    return NULL;
+}
+
+static void spin_in_a_new_thread(void) {
+    wait_for_profiler();
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, name_and_spin, "worker") == 0)
+        (void)pthread_join(thread, NULL);
+}
+
+static mbd_pace pace;
 static int names_heard;
 
 static mbd_status hear_name(void *context, uint32_t thread, const char *name, mbd_error *error) {
@@ -106,10 +120,12 @@ static bool sample_child(void (*work)(void), int rate, mbd_source *source) {
     mbd_profile_options options = MBD_PROFILE_OPTIONS_INIT;
     options.sampler = MBD_SAMPLER_TIMER;
     options.rate = rate;
+    options.paced = pace != MBD_PACE_STEADY;
     mbd_scribe *scribe;
     mbd_events *events;
     EXPECT_OK(mbd_scribe_create(&sink, false, &scribe, &test_error));
     const mbd_status status = mbd_events_open(&options, child, false, scribe, &events, &test_error);
+    assert_true(status != MBD_OK || mbd_events_set_pace(events, pace) == options.paced);
     shared->attached = true;
     shared->threads_started = 0;
     expect_success_of(child);
@@ -184,8 +200,24 @@ TEST(a_process_that_has_ended_is_refused) {
     mbd_scribe_destroy(scribe);
 }
 
+TEST(threads_are_followed_at_every_pace) {
+    mbd_source source = {0};
+    for (pace = MBD_PACE_RESTING; pace <= MBD_PACE_HURRIED; pace++) {
+        names_heard = 0;
+        if (!sample_child(spin_in_a_new_thread, 25, &source))
+            break;
+        assert_int_equal(names_heard, 1);
+        assert_true(pace == MBD_PACE_HURRIED ? source.taken > 0 : source.taken <= 1);
+    }
+    const bool forbidden = pace == MBD_PACE_RESTING;
+    pace = MBD_PACE_STEADY;
+    if (forbidden)
+        skip();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_are_followed_at_every_pace),
         cmocka_unit_test(threads_that_start_while_attaching_are_followed_once),
         cmocka_unit_test(what_a_full_ring_drops_at_the_very_end_is_counted),
         cmocka_unit_test(rings_shrink_to_an_ordinary_users_allowance),
