@@ -75,9 +75,32 @@ MBD_INLINE void mbd_split_nibbles(const uint8_t *bytes, mbd_span span, uint8_t *
     }
 }
 
-MBD_INLINE void mbd_merge_nibbles(const uint8_t levels[MBD_GROUP], uint8_t *bytes) {
+/* Writes a whole group of a 4-bit format from a byte for each code, whose high half is ignored. */
+MBD_INLINE void mbd_write_nibbles(mbd_format format, const uint8_t codes[MBD_GROUP],
+                                  uint8_t *group) {
+    if (mbd_is_bit_planes(format)) {
+        for (int plane = 0; plane < 4; plane++)
+            mbd_store_u32(group + 4 * plane, mbd_gather_plane(codes, plane));
+        return;
+    }
+#ifdef MBD_HAS_SSE2
+    __m128i halves[2];
+    for (int k = 0; k < 2; k++)
+        halves[k] = _mm_loadu_si128((const __m128i *)(codes + 16 * k)) & _mm_set1_epi8(15);
+    if (format == MBD_Q4_0) {
+        _mm_storeu_si128((__m128i *)(group + 2), halves[0] | _mm_slli_epi16(halves[1], 4));
+        return;
+    }
+    for (int k = 0; k < 2; k++)
+        halves[k] = (halves[k] | _mm_srli_epi16(halves[k], 4)) & _mm_set1_epi16(255);
+    _mm_storeu_si128((__m128i *)group, _mm_packus_epi16(halves[0], halves[1]));
+#else
     for (int i = 0; i < 16; i++)
-        bytes[i] = (uint8_t)(levels[i] | levels[16 + i] << 4);
+        if (format == MBD_Q4_0)
+            group[2 + i] = (uint8_t)((codes[i] & 15) | codes[16 + i] << 4);
+        else
+            group[i] = (uint8_t)((codes[2 * i] & 15) | codes[2 * i + 1] << 4);
+#endif
 }
 
 /* Reads the first `count` levels of a span of the group that starts at `group`; the rest become the
@@ -117,11 +140,8 @@ MBD_INLINE void mbd_write_levels(mbd_format format, const uint8_t levels[MBD_GRO
     uint8_t codes[MBD_GROUP] = {0};
     for (int i = 0; i < count; i++)
         codes[i] = levels[i] ^ mbd_level_flip(format);
-    if (format == MBD_Q4_0) {
-        mbd_merge_nibbles(codes, group + 2);
-    } else if (mbd_is_bit_planes(format)) {
-        for (int plane = 0; plane < 4; plane++)
-            mbd_store_u32(group + 4 * plane, mbd_gather_plane(codes, plane));
+    if (mbd_codes_of(format).bits == 4 && (count == MBD_GROUP || mbd_is_bit_planes(format))) {
+        mbd_write_nibbles(format, codes, group);
     } else if (mbd_codes_of(format).bits == 4) {
         for (int i = 0; i < (count + 1) / 2; i++)
             group[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);

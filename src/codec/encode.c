@@ -5,10 +5,17 @@
 #include <stdio.h>
 
 #include "base/options.h"
-#include "codec/encoders.h"
+#include "codec/scaling.h"
 
 /* Values pass through buffers of this many, which is a whole number of every format's blocks. */
 enum { CHUNK = 256 };
+
+static void encode_scaled(const mbd_scaled_row *row, uint8_t *out) {
+    mbd_encode_scaled(row->format, row, out);
+}
+
+const mbd_converters mbd_portable_converters = {mbd_measure_blocks, encode_scaled, mbd_widen_floats,
+                                                mbd_narrow_doubles};
 
 static int64_t encode_e8m0(const float *values, int64_t width, uint8_t *row) {
     for (int64_t i = 0; i < width; i++)
@@ -65,9 +72,11 @@ static int64_t encode_doubles(mbd_format format, const double *values, int64_t c
                               uint8_t *row) {
     if (mbd_is_integer(format))
         return encode_whole_numbers(format, values, count, row);
+    if (format == MBD_F32)
+        return mbd_portable_converters.narrow((const uint8_t *)values, count, row);
     float narrow[CHUNK];
     for (int64_t i = 0; i < count; i++) {
-        narrow[i] = format == MBD_F32 ? (float)values[i] : mbd_round_to_odd(values[i]);
+        narrow[i] = mbd_round_to_odd(values[i]);
         if (isinf(narrow[i]) && !isinf(values[i]))
             return i;
     }
@@ -154,11 +163,8 @@ static void describe_range(mbd_format format, char *text, size_t size) {
     } else if (format == MBD_E8M0) {
         (void)snprintf(text, size, "powers of two from 2^-127 to 2^127");
     } else {
-        const mbd_minifloat type = mbd_minifloat_of(format);
         (void)snprintf(text, size, "magnitudes up to %g",
-                       format == MBD_F32
-                           ? FLT_MAX
-                           : mbd_minifloat_decode(type, mbd_minifloat_limit(type) - 1));
+                       format == MBD_F32 ? FLT_MAX : mbd_largest_code(format));
     }
 }
 

@@ -35,9 +35,4 @@ MBD_INLINE int32_t mbd_x_code(mbd_x_rounding rounding, float value) {
     return mbd_round_small(value * rounding.boost * rounding.factor);
 }
 
-MBD_INLINE int32_t mbd_round_within(float value, float least, float most) {
-    value = value > least ? value : least;
-    return mbd_round_small(value < most ? value : most);
-}
-
 #endif

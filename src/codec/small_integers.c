@@ -1,19 +1,23 @@
 /* Casts among the 4- and 8-bit integer formats, which stay in bytes so that the loops vectorise. */
-#include "codec/codec.h"
-#include "codec/codes.h"
+#include "codec/levels.h"
 
 enum { CHUNK = 8 * MBD_GROUP };
-
-#define SMALL_INTEGERS(X) \
-    X(MBD_I8) X(MBD_U8) X(MBD_I4) X(MBD_U4) X(MBD_BITPLANE_I4) X(MBD_BITPLANE_U4)
 
 /* Whole groups have a constant count, and a constant format. */
 static void read_chunk(mbd_format format, const uint8_t *in, int count, uint8_t levels[CHUNK]) {
     int at = 0;
+    if (format == MBD_I4 || format == MBD_U4) { /* which compilers vectorise only as a long loop */
+        const uint8_t flip = mbd_level_flip(format);
+        at = count / MBD_GROUP * MBD_GROUP;
+        for (int i = 0; i < at / 2; i++) {
+            levels[2 * i] = (in[i] & 15) ^ flip;
+            levels[2 * i + 1] = in[i] >> 4 ^ flip;
+        }
+    }
 #define X(each)                                                          \
     for (; format == (each) && at + MBD_GROUP <= count; at += MBD_GROUP) \
         mbd_read_levels(each, in + mbd_column_bytes(each, at), MBD_GROUP, levels + at);
-    SMALL_INTEGERS(X)
+    MBD_SMALL_INTEGERS(X)
 #undef X
     if (at < count)
         mbd_read_levels(format, in + mbd_column_bytes(format, at), count - at, levels + at);
@@ -24,7 +28,7 @@ static void write_chunk(mbd_format format, const uint8_t levels[CHUNK], int coun
 #define X(each)                                                          \
     for (; format == (each) && at + MBD_GROUP <= count; at += MBD_GROUP) \
         mbd_write_levels(each, levels + at, MBD_GROUP, out + mbd_column_bytes(each, at));
-    SMALL_INTEGERS(X)
+    MBD_SMALL_INTEGERS(X)
 #undef X
     if (at < count)
         mbd_write_levels(format, levels + at, count - at, out + mbd_column_bytes(format, at));

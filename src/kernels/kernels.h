@@ -178,6 +178,7 @@ typedef struct mbd_isa_kernels {
     const mbd_lookup_kernels *lookup; /* by format */
     const mbd_gemv_kernels *gemv;     /* by format */
     const mbd_encoder *encode;        /* by format; NULL where the codec does it */
+    const struct mbd_converters *converters;
     const struct mbd_engram_kernels *engram;
     const struct mbd_layout_kernels *layout;
     const mbd_plane_kernels *planes; /* NULL for the reference */
@@ -208,7 +209,8 @@ MBD_INLINE bool mbd_has_float_kernels(const mbd_isa_kernels *isa, mbd_format for
 void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint8_t *row,
                        int64_t width, float *out);
 
-/* mbd_cast_row, on kernels where there are some. Aligned f32 values may also be quantised. */
+/* mbd_cast_row, on kernels where there are some. The values may also be quantised: to a row-wise
+ * format from aligned f32, and to blocks from any format that f32 holds. */
 int64_t mbd_cast_values(const mbd_isa_kernels *isa, mbd_format from, const void *values,
                         mbd_format to, uint8_t *out, int64_t count);
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "codec/converters.h"
 #include "kernels/engram.h"
 #include "kernels/layout.h"
 #include "kernels/prepare_x.h"
@@ -191,5 +192,6 @@ const mbd_isa_kernels mbd_scalar_kernels = {.name = "scalar",
                                             .lookup = lookup_kernels,
                                             .gemv = gemv_kernels,
                                             .encode = (const mbd_encoder[MBD_FORMAT_END]){0},
+                                            .converters = &mbd_portable_converters,
                                             .engram = &mbd_engram_kernels_scalar,
                                             .layout = &mbd_layout_kernels_scalar};

@@ -1,4 +1,5 @@
 /* The codec's work on rows, done by kernels where a set has them. */
+#include "codec/converters.h"
 #include "kernels/kernels.h"
 
 void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint8_t *row,
@@ -15,8 +16,10 @@ void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint
         return;
     }
     const uint8_t *rows[1 + MBD_LOOKAHEAD];
-    for (size_t i = 0; i < MBD_COUNT(rows); i++)
-        rows[i] = row;
+    rows[0] = row;
+    /* The kernel prefetches the later rows, and what follows this one is likely to come next. */
+    for (size_t i = 1; i < MBD_COUNT(rows); i++)
+        rows[i] = (const uint8_t *)((uintptr_t)row + 2048); /* NOLINT(performance-no-int-to-ptr) */
     isa->lookup[format].combine[MBD_COMBINE_NONE](&(mbd_lookup){.rows = rows,
                                                                 .sizes = (int32_t[]){1},
                                                                 .bags = 1,
@@ -29,16 +32,27 @@ int64_t mbd_cast_values(const mbd_isa_kernels *isa, mbd_format from, const void 
                         mbd_format to, uint8_t *out, int64_t count) {
     enum { CHUNK = 1024 };
     const mbd_encoder encode = isa->encode[to];
+    if (from == MBD_F64 && to == MBD_F32)
+        return isa->converters->narrow(values, count, out);
+    if (from == MBD_F32 && to == MBD_F64) {
+        isa->converters->widen(values, count, out);
+        return count;
+    }
+    if (to == MBD_F32 && from != to && !mbd_is_wide(from) && (uintptr_t)out % sizeof(float) == 0) {
+        mbd_decode_values(isa, from, values, count, (float *)out);
+        return count;
+    }
     if (from == MBD_F32 && (uintptr_t)values % sizeof(float) == 0)
         return encode ? encode(values, count, out) : mbd_encode_row(to, values, count, out);
-    if (!encode || from == to || mbd_is_wide(from))
+    if (from == to || mbd_is_wide(from) || (!encode && !mbd_has_group_scales(to)))
         return mbd_cast_row(from, values, to, out, count);
     for (int64_t first = 0; first < count; first += CHUNK) {
         const int64_t size = mbd_min(CHUNK, count - first);
         float floats[CHUNK];
         mbd_decode_values(isa, from, (const uint8_t *)values + mbd_column_bytes(from, first), size,
                           floats);
-        const int64_t good = encode(floats, size, out + mbd_column_bytes(to, first));
+        const int64_t good =
+            mbd_cast_values(isa, MBD_F32, floats, to, out + mbd_column_bytes(to, first), size);
         if (good < size)
             return first + good;
     }

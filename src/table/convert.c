@@ -1,35 +1,43 @@
 /* Converting tables. */
 #include "table/convert.h"
 
-#include <float.h>
-#include <math.h>
-
-#include "codec/rounding.h"
+#include "codec/scaling.h"
 #include "table/reader.h"
 #include "table/resident.h"
 
 /* Progress is reported after about this many values. */
-enum { VALUES_PER_REPORT = 16 << 20 };
+enum { VALUES_PER_REPORT = 16 << 20, VALUES_TOGETHER = 1024 };
 
 typedef struct conversion_job {
     const mbd_conversion *conversion;
     int64_t first;
     void *out;
-    /* Does one row, with a reader whose extra[0] has room for a row of f32. */
-    mbd_status (*each_row)(const struct conversion_job *job, mbd_reader *reader, int64_t row,
-                           mbd_error *error);
+    /* Does `count` rows, with a reader whose extra[0] has room for them as f32, and whose extra[1]
+     * has room for them converted. */
+    mbd_status (*step)(const struct conversion_job *job, mbd_reader *reader, int64_t row,
+                       int64_t count, mbd_error *error);
 } conversion_job;
+
+/* Short rows go together as one long one, unless a block or a byte would straddle two of them. */
+static int64_t rows_together(const mbd_conversion *conversion) {
+    const int64_t width = conversion->source->info.width;
+    const bool joins = conversion->scales_by_row && width % conversion->scale_block[1] == 0 &&
+                       width % mbd_formats[conversion->format].block_values == 0;
+    return joins ? mbd_max(VALUES_TOGETHER / width, 1) : 1;
+}
 
 static mbd_status run_range(const void *context, int64_t first, int64_t end, mbd_error *error) {
     const conversion_job *job = context;
     const mbd_table *source = job->conversion->source;
+    const int64_t together = rows_together(job->conversion);
     const mbd_reader_needs needs = {
         .values = true,
-        .extra_bytes = {source->info.width * (int64_t)sizeof(float), job->conversion->row_bytes}};
+        .extra_bytes = {together * source->info.width * (int64_t)sizeof(float),
+                        together * job->conversion->row_bytes}};
     mbd_reader reader;
     mbd_status status = mbd_reader_open(&reader, source, needs, error);
-    for (int64_t row = first; row < end && status == MBD_OK; row++)
-        status = job->each_row(job, &reader, job->first + row, error);
+    for (int64_t row = first; row < end && status == MBD_OK; row += together)
+        status = job->step(job, &reader, job->first + row, mbd_min(together, end - row), error);
     mbd_reader_close(&reader);
     return status;
 }
@@ -54,83 +62,65 @@ static mbd_status report(const mbd_conversion *conversion, int64_t rows_done, mb
 }
 
 static bool takes_scales(mbd_format format) {
-    return (mbd_is_integer(format) && mbd_has_small_codes(format)) || format == MBD_FP8_E4M3 ||
-           format == MBD_FP8_E5M2;
-}
-
-static float largest_code(mbd_format format) {
-    const mbd_minifloat type = mbd_minifloat_of(format);
-    return mbd_is_integer(format) ? (float)mbd_code_max(mbd_codes_of(format))
-                                  : mbd_minifloat_decode(type, mbd_minifloat_limit(type) - 1);
+    return (mbd_is_integer(format) && mbd_has_small_codes(format)) || mbd_is_fp8(format);
 }
 
 static mbd_status try_unscaled(const conversion_job *job, mbd_reader *reader, int64_t row,
-                               mbd_error *error) {
-    return mbd_read_rows(reader, row, 1, job->conversion->format, reader->extra[1], error);
+                               int64_t count, mbd_error *error) {
+    return mbd_read_rows(reader, row, count, job->conversion->format, reader->extra[1], error);
 }
 
-/* The largest finite magnitude. Sets *refused to a value that no scale makes fit, if there is one.
- */
-static float measure(mbd_format format, const float *values, int64_t count, const float **refused) {
-    const bool integer = mbd_is_integer(format);
-    const bool is_unsigned = integer && !mbd_codes_of(format).is_signed;
-    float largest = mbd_bits_float(mbd_largest_magnitude(values, count));
-    if (isfinite(largest) && !is_unsigned)
-        return largest;
-    largest = 0;
-    for (int64_t i = 0; i < count && !*refused; i++) {
-        if ((integer && !isfinite(values[i])) || (is_unsigned && values[i] < 0))
-            *refused = values + i;
-        else if (isfinite(values[i]) && fabsf(values[i]) > largest)
-            largest = fabsf(values[i]);
-    }
-    return largest;
-}
-
-/* Writes the largest magnitude of each block of the row. */
-static mbd_status measure_row(const conversion_job *job, mbd_reader *reader, int64_t row,
-                              mbd_error *error) {
-    const mbd_conversion *conversion = job->conversion;
-    const int64_t width = conversion->source->info.width;
-    const int64_t block = conversion->scale_block[1];
-    float *values = reader->extra[0];
-    float *largest = (float *)job->out + (row - job->first) * mbd_divide_up(width, block);
-    MBD_TRY(mbd_read_rows(reader, row, 1, MBD_F32, reader->extra[0], error));
-    const float *refused = NULL;
-    for (int64_t first = 0; first < width && !refused; first += block)
-        *largest++ =
-            measure(conversion->format, values + first, mbd_min(block, width - first), &refused);
-    if (refused)
-        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
-                        "row %" PRId64 ", column %td is %.7g, which %s cannot hold at any scale%s",
-                        row, refused - values, (double)*refused,
-                        mbd_format_name(conversion->format),
-                        isfinite(*refused) ? "; a signed or row-wise format can" : "");
+/* Reads some rows' values as one row, and points at their scales. */
+static mbd_status read_scaled_row(const mbd_conversion *conversion, mbd_reader *reader, int64_t row,
+                                  int64_t count, mbd_scaled_row *scaled, mbd_error *error) {
+    const mbd_table_info *info = &conversion->source->info;
+    *scaled = (mbd_scaled_row){
+        conversion->format, reader->extra[0], count * info->width, conversion->scale_block[1],
+        (float *)mbd_row_address(conversion->scale->pieces, conversion->scales_by_row ? row : 0)};
+    if (mbd_is_wide(info->format))
+        return mbd_read_rows(reader, row, count, MBD_F32, reader->extra[0], error);
+    scaled->values = mbd_read_floats(reader, row, count, reader->extra[0]);
     return MBD_OK;
 }
 
-/* Never zero or subnormal, so that dividing by it is safe, and never so large that the largest
- * code would decode to infinity. */
-static float scale_for(float largest, mbd_format format) {
-    const float scale = fmaxf(largest / largest_code(format), FLT_MIN);
-    return isinf(scale * largest_code(format)) ? nextafterf(scale, 0) : scale;
+static mbd_status measure(const mbd_reader *reader, int64_t row, const mbd_scaled_row *scaled,
+                          mbd_error *error) {
+    const int64_t good = reader->table->isa->converters->measure(scaled);
+    if (good == scaled->width)
+        return MBD_OK;
+    const int64_t width = reader->table->info.width;
+    const float refused = scaled->values[good];
+    return MBD_FAIL(
+        error, MBD_ERROR_ARGUMENT,
+        "row %" PRId64 ", column %" PRId64 " is %.7g, which %s cannot hold at any scale%s",
+        row + good / width, good % width, (double)refused, mbd_format_name(scaled->format),
+        isfinite(refused) ? "; a signed or row-wise format can" : "");
 }
 
-/* Writes the largest magnitude of each block, or with `whole` of the table. */
-static mbd_status measure_table(const mbd_conversion *conversion, bool whole, float *largest,
-                                mbd_error *error) {
+/* Writes the row's largest magnitude. */
+static mbd_status measure_row(const conversion_job *job, mbd_reader *reader, int64_t row,
+                              int64_t count, mbd_error *error) {
+    mbd_scaled_row scaled;
+    MBD_TRY(read_scaled_row(job->conversion, reader, row, count, &scaled, error));
+    scaled.scales = (float *)job->out + (row - job->first);
+    return measure(reader, row, &scaled, error);
+}
+
+/* One scale for the whole table has to be known before its first row is encoded. */
+static mbd_status find_table_scale(const mbd_conversion *conversion, float *scale,
+                                   mbd_error *error) {
     float of_rows[4096];
-    const mbd_table_info *info = &conversion->source->info;
-    const int64_t step =
-        mbd_min(rows_per_report(conversion), whole ? (int64_t)MBD_COUNT(of_rows) : INT64_MAX);
-    for (int64_t first = 0; first < info->rows; first += step) {
-        const int64_t count = mbd_min(step, info->rows - first);
-        float *out = whole ? of_rows : largest + first * conversion->scale->info.width;
-        MBD_TRY(for_each_row((conversion_job){conversion, first, out, measure_row}, count, error));
-        if (whole)
-            *largest = fmaxf(*largest, mbd_bits_float(mbd_largest_magnitude(of_rows, count)));
+    const int64_t rows = conversion->source->info.rows;
+    const int64_t step = mbd_min(rows_per_report(conversion), MBD_COUNT(of_rows));
+    float largest = 0;
+    for (int64_t first = 0; first < rows; first += step) {
+        const int64_t count = mbd_min(step, rows - first);
+        MBD_TRY(
+            for_each_row((conversion_job){conversion, first, of_rows, measure_row}, count, error));
+        largest = fmaxf(largest, mbd_bits_float(mbd_largest_magnitude(of_rows, count)));
         MBD_TRY(report(conversion, 0, error));
     }
+    *scale = mbd_scale_for(largest, mbd_largest_code(conversion->format));
     return MBD_OK;
 }
 
@@ -167,10 +157,8 @@ static mbd_status make_scales(mbd_conversion *conversion, mbd_scaling scaling, i
     float *scales = NULL;
     MBD_TRY(mbd_table_allocate_f32(rows, width, &conversion->new_scale, &scales, error));
     conversion->scale = conversion->new_scale;
-    MBD_TRY(measure_table(conversion, scaling == MBD_SCALING_TABLE, scales, error));
-    for (int64_t i = 0; i < rows * width; i++)
-        scales[i] = scale_for(scales[i], conversion->format);
-    return MBD_OK;
+    conversion->scales_by_row = scaling != MBD_SCALING_TABLE;
+    return conversion->scales_by_row ? MBD_OK : find_table_scale(conversion, scales, error);
 }
 
 static mbd_status check_request(const mbd_table *source, mbd_format format, mbd_scaling scaling,
@@ -245,28 +233,18 @@ static uint8_t *out_row(const conversion_job *job, int64_t row) {
 }
 
 static mbd_status scale_and_encode(const conversion_job *job, mbd_reader *reader, int64_t row,
-                                   mbd_error *error) {
+                                   int64_t count, mbd_error *error) {
     const mbd_conversion *conversion = job->conversion;
-    const mbd_format format = conversion->format;
-    const int64_t width = conversion->source->info.width;
-    const float *scales =
-        (const float *)mbd_row_address(conversion->scale->pieces, row / conversion->scale_block[0]);
-    const float top = largest_code(format);
-    float *values = reader->extra[0];
-    MBD_TRY(mbd_read_rows(reader, row, 1, MBD_F32, reader->extra[0], error));
-    for (int64_t first = 0; first < width; first += conversion->scale_block[1]) {
-        const int64_t end = mbd_min(first + conversion->scale_block[1], width);
-        const float scale = *scales++;
-        for (int64_t i = first; i < end; i++)
-            values[i] /= scale;
+    mbd_scaled_row scaled;
+    MBD_TRY(read_scaled_row(conversion, reader, row, count, &scaled, error));
+    if (conversion->scales_by_row) {
+        MBD_TRY(measure(reader, row, &scaled, error));
+        const float top = mbd_largest_code(scaled.format);
+        for (int64_t i = 0; i < count * conversion->scale->info.width; i++)
+            scaled.scales[i] = mbd_scale_for(scaled.scales[i], top);
     }
-    for (int64_t i = 0; mbd_is_integer(format) && i < width; i++)
-        values[i] = (float)mbd_round_within(values[i], -top, top);
-    const int64_t good =
-        mbd_cast_values(conversion->source->isa, MBD_F32, values, format, out_row(job, row), width);
-    return good == width
-               ? MBD_OK
-               : mbd_refuse_value(conversion->source, row, MBD_F32, values, good, format, error);
+    reader->table->isa->converters->encode_scaled(&scaled, out_row(job, row));
+    return MBD_OK;
 }
 
 static mbd_status copy_range(const void *context, int64_t first, int64_t end, mbd_error *error) {

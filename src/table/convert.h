@@ -9,17 +9,18 @@ typedef struct mbd_conversion {
     mbd_format format;
     int64_t row_bytes;
     /* The result's scale, or NULL: the source's own if the bytes are only copied, else a new f32
-     * table with two axes. It is complete as soon as the conversion is planned. */
+     * table with two axes. A row's new scales are there once that row has been converted. */
     const mbd_table *scale;
     int64_t scale_block[2];
+    bool scales_by_row;   /* the new scale is not one for the whole table */
     bool copies;          /* the rows keep their bytes */
     mbd_table *new_scale; /* owned */
     mbd_progress progress;
 } mbd_conversion;
 
 /* MBD_FORMAT_AUTO, or the source's own format under MBD_SCALING_AUTO, copies the rows and keeps
- * the scale. Choosing or making scales reads the source once, and meanwhile reports that no row is
- * done, so that the caller can cancel. `options` may be NULL. */
+ * the scale. Choosing whether to scale, or one scale for the table, reads the source, and meanwhile
+ * reports that no row is done, so that the caller can cancel. `options` may be NULL. */
 mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format,
                                const mbd_convert_options *options, mbd_conversion *conversion,
                                mbd_error *error);

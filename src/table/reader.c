@@ -134,6 +134,23 @@ void mbd_read_f32(mbd_reader *reader, int64_t row, float *out) {
     }
 }
 
+const float *mbd_read_floats(mbd_reader *reader, int64_t first, int64_t count, float *room) {
+    const mbd_table_info *info = &reader->table->info;
+    const mbd_piece *piece = mbd_piece_of(reader->table, first);
+    const bool in_place = piece->layout == MBD_PIECE_ROWS && !info->scale &&
+                          (count == 1 || (piece->rows.stride == info->row_bytes &&
+                                          first + count <= piece->first_row + piece->rows.count));
+    const uint8_t *bytes = in_place ? mbd_read_bytes(reader, first) : NULL;
+    if (in_place && info->format == MBD_F32 && (uintptr_t)bytes % sizeof(float) == 0)
+        return (const float *)bytes;
+    if (in_place && mbd_is_plain(info->format))
+        mbd_decode_values(reader->table->isa, info->format, bytes, count * info->width, room);
+    else
+        for (int64_t i = 0; i < count; i++)
+            mbd_read_f32(reader, first + i, room + i * info->width);
+    return room;
+}
+
 void mbd_read_f64(mbd_reader *reader, int64_t row, double *out) {
     const mbd_table_info *info = &reader->table->info;
     mbd_decode_row_f64(info->format, mbd_read_bytes(reader, row), info->width, out);
@@ -151,8 +168,10 @@ void mbd_read_f64(mbd_reader *reader, int64_t row, double *out) {
     }
 }
 
-mbd_status mbd_refuse_value(const mbd_table *table, int64_t row, mbd_format from,
-                            const void *values, int64_t column, mbd_format to, mbd_error *error) {
+/* The error for the value at `column` of `values`, which are the table's from `row` on. */
+static mbd_status refuse_value(const mbd_table *table, int64_t row, mbd_format from,
+                               const void *values, int64_t column, mbd_format to,
+                               mbd_error *error) {
     char refusal[MBD_REFUSAL_SIZE];
     mbd_explain_refusal(from, values, column, to, refusal);
     return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "row %" PRId64 ", column %" PRId64 " is %s",
@@ -172,7 +191,7 @@ bool mbd_read_needs_values(const mbd_table *table, mbd_format format) {
 static mbd_status cast(const mbd_table *table, int64_t row, mbd_format from, const void *values,
                        int64_t count, mbd_format to, uint8_t *out, mbd_error *error) {
     const int64_t good = mbd_cast_values(table->isa, from, values, to, out, count);
-    return good == count ? MBD_OK : mbd_refuse_value(table, row, from, values, good, to, error);
+    return good == count ? MBD_OK : refuse_value(table, row, from, values, good, to, error);
 }
 
 static mbd_status read_row(mbd_reader *reader, int64_t row, mbd_format format, uint8_t *out,
@@ -187,16 +206,29 @@ static mbd_status read_row(mbd_reader *reader, int64_t row, mbd_format format, u
     if (casts_directly(table, format))
         return cast(table, row, table->info.format, mbd_read_bytes(reader, row), width, format, out,
                     error);
-    if (wide) {
-        mbd_read_f64(reader, row, reader->values);
-        if (mbd_formats[format].kind != MBD_KIND_QUANTISED)
-            return cast(table, row, MBD_F64, reader->values, width, format, out, error);
-        /* Narrowed in place: each chunk is read before it is written. */
-        MBD_TRY(cast(table, row, MBD_F64, reader->values, width, MBD_F32, reader->values, error));
-    } else {
-        mbd_read_f32(reader, row, reader->values);
-    }
+    if (!wide)
+        return cast(table, row, MBD_F32, mbd_read_floats(reader, row, 1, reader->values), width,
+                    format, out, error);
+    mbd_read_f64(reader, row, reader->values);
+    if (mbd_formats[format].kind != MBD_KIND_QUANTISED)
+        return cast(table, row, MBD_F64, reader->values, width, format, out, error);
+    MBD_TRY(cast(table, row, MBD_F64, reader->values, width, MBD_F32, reader->values, error));
     return cast(table, row, MBD_F32, reader->values, width, format, out, error);
+}
+
+static bool is_whole_blocks(mbd_format format, int64_t width) {
+    return !mbd_is_rowwise(format) && width % mbd_formats[format].block_values == 0;
+}
+
+/* Whether rows that lie end to end can be cast as one long row. */
+static bool casts_together(const mbd_table *table, mbd_format format) {
+    const mbd_format from = table->info.format;
+    if (table->scale || !is_whole_blocks(from, table->info.width) ||
+        !is_whole_blocks(format, table->info.width))
+        return false;
+    if (mbd_formats[from].kind == MBD_KIND_QUANTISED)
+        return format == MBD_F32;
+    return !mbd_is_wide(from) || !mbd_has_group_scales(format);
 }
 
 mbd_status mbd_read_rows(mbd_reader *reader, int64_t first, int64_t count, mbd_format format,
@@ -205,9 +237,7 @@ mbd_status mbd_read_rows(mbd_reader *reader, int64_t first, int64_t count, mbd_f
     const mbd_table_info *info = &table->info;
     const int64_t out_bytes =
         mbd_column_bytes(format, info->width) + mbd_formats[format].trailer_bytes;
-    /* Short rows that lie end to end are cast as one long row. */
-    const bool flat = count > 1 && info->width < 64 && !table->scale &&
-                      mbd_is_plain(info->format) && mbd_is_plain(format);
+    const bool flat = count > 1 && casts_together(table, format);
     for (int64_t row = first; out_bytes && row < first + count;) {
         const mbd_piece *piece = mbd_piece_of(table, row);
         uint8_t *at = out + (row - first) * out_bytes;

@@ -49,6 +49,9 @@ const float *mbd_read_scales(mbd_reader *reader, int64_t row);
 void mbd_read_f32(mbd_reader *reader, int64_t row, float *out);
 void mbd_read_f64(mbd_reader *reader, int64_t row, double *out);
 
+/* mbd_read_f32 for some rows: where they lie if they are f32 already, and otherwise in `room`. */
+const float *mbd_read_floats(mbd_reader *reader, int64_t first, int64_t count, float *room);
+
 /* Whether mbd_read_rows needs mbd_reader_needs.values for this format. */
 bool mbd_read_needs_values(const mbd_table *table, mbd_format format);
 
@@ -56,10 +59,6 @@ bool mbd_read_needs_values(const mbd_table *table, mbd_format format);
  * error. */
 mbd_status mbd_read_rows(mbd_reader *reader, int64_t first, int64_t count, mbd_format format,
                          uint8_t *out, mbd_error *error);
-
-/* The error for the value at `column` of `values`, which are the table's from `row` on. */
-mbd_status mbd_refuse_value(const mbd_table *table, int64_t row, mbd_format from,
-                            const void *values, int64_t column, mbd_format to, mbd_error *error);
 
 /* mbd_read_rows on the library's threads. */
 mbd_status mbd_read_rows_threaded(const mbd_table *table, int64_t first, int64_t count,

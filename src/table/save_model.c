@@ -8,10 +8,6 @@
 #include "table/file.h"
 #include "table/save.h"
 
-/* The header needs every new scale's shape, so conversions are planned before anything is written.
- * Once this many bytes of scales are waiting, the rest are dropped and made again in their turn. */
-enum { HELD_SCALE_BYTES = 32 << 20 };
-
 /* What happens to one of the model's tensors. */
 typedef struct task {
     bool converts;
@@ -33,7 +29,6 @@ typedef struct saver {
     mbd_contents contents;
     mbd_metadata *metadata;
     mbd_file_summary summary;
-    int64_t held_bytes;
 } saver;
 
 static task *task_of(const saver *save, const mbd_tensor *tensor) {
@@ -165,10 +160,9 @@ static mbd_status describe_converted(saver *save, const mbd_tensor *source, task
     if (!job->conversion.scale)
         return MBD_OK;
     save->contents.entry_count++;
-    if (save->held_bytes >= HELD_SCALE_BYTES)
+    /* The header needs every new scale's shape, but their memory can wait for the tensor's turn. */
+    if (job->conversion.scales_by_row)
         drop_plan(job);
-    else
-        save->held_bytes += entries[1].tensor.info.bytes;
     return MBD_OK;
 }
 

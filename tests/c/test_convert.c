@@ -165,6 +165,33 @@ TEST(values_that_do_not_fit_are_named) {
     assert_null(table);
 }
 
+TEST(short_rows_that_go_together_keep_their_own_scales) {
+    enum { ROWS = 100, WIDTH = 24 };
+    float *values = random_floats(ROWS * WIDTH);
+    for (int i = 0; i < ROWS * WIDTH; i++)
+        values[i] = ldexpf(values[i], i / WIDTH - 90);
+    mbd_table *table = NULL;
+    EXPECT_OK(convert(values, ROWS, WIDTH, MBD_I8, MBD_SCALING_ROW, &table));
+    const double *got = values_of(table);
+    for (int i = 0; i < ROWS * WIDTH; i++)
+        assert_true(is_close(got[i], values[i], ldexp(0.5001 / 127, i / WIDTH - 90)));
+    values[77 * WIDTH + 5] = INFINITY;
+    EXPECT_ERROR(convert(values, ROWS, WIDTH, MBD_I8, MBD_SCALING_ROW, &table), MBD_ERROR_ARGUMENT,
+                 "row 77, column 5 is inf");
+    EXPECT_ERROR(convert(values, ROWS * WIDTH / 32, 32, MBD_Q8_0, MBD_SCALING_AUTO, &table),
+                 MBD_ERROR_ARGUMENT, "row 57, column 29 is inf");
+}
+
+TEST(the_top_code_of_a_row_stays_finite) {
+    for (int i = 0; i < 200; i++) {
+        const float values[] = {FLT_MAX * fabsf(random_float()), FLT_MAX};
+        mbd_table *table = NULL;
+        EXPECT_OK(convert(values, 1, 2, MBD_ROWWISE_U8, MBD_SCALING_AUTO, &table));
+        assert_true(is_close(values_of(table)[1], FLT_MAX, 1e-6 * FLT_MAX));
+        release_guarded();
+    }
+}
+
 TEST(whole_numbers_stay_exact_and_unscaled) {
     mbd_table *bytes = NULL;
     mbd_table *nibbles = NULL;
@@ -206,7 +233,7 @@ TEST(progress_can_cancel) {
     EXPECT_ERROR(mbd_table_convert(made.table, MBD_F16, &options, &table, &test_error),
                  MBD_ERROR_CANCELLED, "cancelled");
     assert_int_equal(rows_left, 0);
-    /* Scales are measured before any row is done. */
+    /* Whether scales are needed is settled before any row is done. */
     EXPECT_ERROR(mbd_table_convert(made.table, MBD_I8, &options, &table, &test_error),
                  MBD_ERROR_CANCELLED, "cancelled");
     assert_int_equal(rows_left, 3);
@@ -220,6 +247,8 @@ int main(void) {
         cmocka_unit_test(zeros_get_a_finite_scale),
         cmocka_unit_test(extreme_magnitudes_are_kept_or_refused),
         cmocka_unit_test(values_that_do_not_fit_are_named),
+        cmocka_unit_test(short_rows_that_go_together_keep_their_own_scales),
+        cmocka_unit_test(the_top_code_of_a_row_stays_finite),
         cmocka_unit_test(whole_numbers_stay_exact_and_unscaled),
         cmocka_unit_test(stored_bytes_are_as_documented),
         cmocka_unit_test(progress_can_cancel),

@@ -1,11 +1,8 @@
-/* Encoding f32 values. These are the codec's own loops, which the compiler vectorises for each set,
+/* Encoding f32 values. These are the codec's own loops over this set's steps,
  * with a short cut where there is an instruction that rounds as they do. */
-#include "kernels/vector.h"
+#include "kernels/group_steps.h"
 
-#include "codec/encoders.h"
-
-/* One unusual value sends only this many back through the codec's loop. */
-enum { RUN = 256 };
+#include "codec/scaling.h"
 
 MBD_INLINE bool has_instruction(mbd_format format) {
 #ifdef MBD_WITH_BF16
@@ -18,38 +15,41 @@ MBD_INLINE bool has_instruction(mbd_format format) {
 /* Negative for what the instructions treat differently: they turn a value that is too large into
  * infinity and keep a NaN's payload, and the one for bf16 flushes subnormals to zero. */
 MBD_INLINE vwords mark_unusual(mbd_format format, vfloat values) {
-    const uint32_t largest = format == MBD_F16 ? 0x477fefff : 0x7f7f7fff; /* that rounds down */
     const vwords magnitudes = (vwords)vf_bits(values) & MBD_F32_MAGNITUDE;
-    const vwords too_large = largest - magnitudes;
+    const vwords too_large = (uint32_t)mbd_largest_usual(format) - magnitudes;
     return format == MBD_F16 ? too_large : too_large | ((magnitudes - (1U << 23)) & -magnitudes);
 }
 
-/* Takes at least LANES values. Returns false if it may have got one wrong. */
-MBD_INLINE bool encode_by_instruction(mbd_format format, const float *values, int64_t count,
-                                      uint8_t *row) {
-    vwords marks = {0};
-    for (int64_t first = 0; first < count; first += LANES) {
-        const int64_t at = mbd_min(first, count - LANES);
-        const vfloat v = vf_load(values + at);
-        marks |= mark_unusual(format, v);
+MBD_INLINE vwords encode_vector(mbd_format format, const float *values, uint8_t *out) {
+    const vfloat v = vf_load(values);
 #ifdef MBD_WITH_BF16
-        if (format == MBD_BF16)
-            vf_store_bf16(row + 2 * at, v);
+    if (format == MBD_BF16)
+        vf_store_bf16(out, v);
 #endif
-        if (format == MBD_F16)
-            vf_store_f16(row + 2 * at, v);
-    }
+    if (format == MBD_F16)
+        vf_store_f16(out, v);
+    return mark_unusual(format, v);
+}
+
+/* Takes at least LANES values. Returns false if it may have got one wrong. */
+MBD_INLINE bool encode_by_instruction(mbd_format format, const float *values, int count,
+                                      uint8_t *row) {
+    vwords marks = encode_vector(format, values + count - LANES, row + 2 * (count - LANES));
+    TWO_AT_A_TIME
+    for (int at = 0; at < count - LANES; at += LANES)
+        marks |= encode_vector(format, values + at, row + 2 * at);
     return !vids_any_negative((vids)marks | (vids)marks << 32);
 }
 
 MBD_INLINE int64_t encode(mbd_format format, const float *values, int64_t width, uint8_t *row) {
     if (!has_instruction(format))
         return mbd_encode_floats(format, values, width, row);
-    for (int64_t first = 0; first < width; first += RUN) {
-        const int64_t count = mbd_min(RUN, width - first);
+    for (int64_t first = 0; first < width; first += MBD_RUN) {
+        const int count = (int)mbd_min(MBD_RUN, width - first);
+        mbd_prefetch_later(values + first, count);
         if (count >= LANES && encode_by_instruction(format, values + first, count, row + 2 * first))
             continue;
-        const int64_t good = mbd_encode_floats(format, values + first, count, row + 2 * first);
+        const int good = mbd_encode_unusual_run(format, values + first, count, row + 2 * first);
         if (good < count)
             return first + good;
     }
@@ -74,4 +74,21 @@ FORMATS(X)
 static const mbd_encoder encoders[MBD_FORMAT_END] = {FORMATS(X)};
 #undef X
 
+#ifdef MBD_WITH_BF16
 MBD_FAMILY = {.encode = encoders};
+#else
+static void encode_scaled(const mbd_scaled_row *given, uint8_t *out) {
+    const mbd_scaled_row row = *given; /* which no store to `out` can then be taken to change */
+#define X(each)               \
+    if (row.format == (each)) \
+        mbd_encode_scaled(each, &row, out);
+    MBD_SMALL_INTEGERS(X)
+    X(MBD_FP8_E4M3)
+    X(MBD_FP8_E5M2)
+#undef X
+}
+
+static const mbd_converters converters = {mbd_measure_blocks, encode_scaled, mbd_widen_floats,
+                                          mbd_narrow_doubles};
+MBD_FAMILY = {.encode = encoders, .converters = &converters};
+#endif
