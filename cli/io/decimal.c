@@ -1,14 +1,13 @@
 /* Every number between the midpoints to a float's neighbours reads back as that float. We scale
  * those two bounds by a power of ten, exactly, and drop digits while an integer still lies between
- * them. Ordinary values need one or two 64-bit limbs, which makes this many times quicker than
- * trying printf at each precision. */
+ * them. Ordinary values need a single multiplication for each, which makes this many times quicker
+ * than trying printf at each precision. */
 #include "decimal.h"
 
+#include <membound/codecs.h>
+
 #include <float.h>
-#include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
 
 __extension__ typedef unsigned __int128 uint128;
 
@@ -43,11 +42,35 @@ enum { MOST_FIVES = 27, MOST_TWOS = 63 }; /* that fit in a limb */
 
 /* 5^count, or 5^MOST_FIVES for a larger count. */
 static uint64_t power_of_five(int count) {
-    uint64_t power = 1;
-    uint64_t square = 5;
-    for (int bits = count < MOST_FIVES ? count : MOST_FIVES; bits; bits >>= 1, square *= square)
-        power *= bits & 1 ? square : 1;
-    return power;
+    static const uint64_t powers[MOST_FIVES + 1] = {1,
+                                                    5,
+                                                    25,
+                                                    125,
+                                                    625,
+                                                    3125,
+                                                    15625,
+                                                    78125,
+                                                    390625,
+                                                    1953125,
+                                                    9765625,
+                                                    48828125,
+                                                    244140625,
+                                                    1220703125,
+                                                    6103515625,
+                                                    30517578125,
+                                                    152587890625,
+                                                    762939453125,
+                                                    3814697265625,
+                                                    19073486328125,
+                                                    95367431640625,
+                                                    476837158203125,
+                                                    2384185791015625,
+                                                    11920928955078125,
+                                                    59604644775390625,
+                                                    298023223876953125,
+                                                    1490116119384765625,
+                                                    7450580596923828125};
+    return powers[count < MOST_FIVES ? count : MOST_FIVES];
 }
 
 typedef struct scaled {
@@ -56,7 +79,7 @@ typedef struct scaled {
 } scaled;
 
 /* value * 2^twos * 5^fives, which must lie between 1 and 2^64. */
-static scaled scale(uint64_t value, int twos, int fives) {
+static scaled scale_in_limbs(uint64_t value, int twos, int fives) {
     big_integer number;
     number.count = 1;
     number.limbs[0] = value;
@@ -80,6 +103,14 @@ static scaled scale(uint64_t value, int twos, int fives) {
     return (scaled){(uint64_t)(kept >> shift), exact && kept >> shift << shift == kept};
 }
 
+static inline scaled scale(uint64_t value, int twos, int fives) {
+    if (fives < 0 || fives > MOST_FIVES || twos > 0 || twos < -MOST_TWOS)
+        return scale_in_limbs(value, twos, fives);
+    const uint128 product = (uint128)value * power_of_five(fives);
+    return (scaled){(uint64_t)(product >> (-twos & MOST_TWOS)),
+                    ((uint64_t)product & ((UINT64_C(1) << -twos) - 1)) == 0};
+}
+
 /* digits * 10^exponent */
 typedef struct decimal {
     uint64_t digits;
@@ -98,8 +129,8 @@ static decimal shortest(uint64_t significand, int exponent, bool denser_below) {
 
     /* A midpoint itself reads back as the neighbour whose significand is even. */
     const bool even = significand % 2 == 0;
-    uint64_t least = below.floor + !(below.exact && even);
-    uint64_t most = above.floor - (above.exact && !even);
+    uint64_t least = below.floor + !(below.exact & even);
+    uint64_t most = above.floor - (above.exact & !even);
     uint64_t halves = twice.floor;
     bool exact = twice.exact;
     for (; (least + 9) / 10 <= most / 10; tens++) {
@@ -109,18 +140,32 @@ static decimal shortest(uint64_t significand, int exponent, bool denser_below) {
         halves /= 10;
     }
     uint64_t nearest = halves / 2;
-    nearest += halves % 2 && (!exact || nearest % 2);
+    nearest += halves & (nearest | !exact) & 1;
     return (decimal){nearest < least ? least : nearest > most ? most : nearest, tens};
 }
 
+/* The digits of a number below 10^8, a byte for each and the first in the lowest. Each step halves
+ * all the lanes at once: 10486 / 2^20 and 103 / 2^10 divide them by 100 and by 10. */
+static inline uint64_t eight_digits(uint64_t value) {
+    const uint64_t fours = value / 10000 | value % 10000 << 32;
+    const uint64_t hundreds = fours * 10486 >> 20 & 0x0000007f0000007f;
+    const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    const uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
+    return tens | (twos - 10 * tens) << 8;
+}
+
+static inline char *write_digits(char *out, uint64_t digits, int skipped) {
+    const uint64_t text = (digits | 0x3030303030303030) >> 8 * skipped;
+    memcpy(out, &text, sizeof text);
+    return out + 8 - skipped;
+}
+
 char *decimal_u64(char *out, uint64_t value) {
-    char digits[20];
-    size_t first = sizeof digits;
-    do {
-        digits[--first] = (char)('0' + value % 10);
-        value /= 10;
-    } while (value);
-    return mempcpy(out, digits + first, sizeof digits - first);
+    enum { LIMIT = 100000000 };
+    if (value >= LIMIT)
+        return write_digits(decimal_u64(out, value / LIMIT), eight_digits(value % LIMIT), 0);
+    const uint64_t digits = eight_digits(value);
+    return write_digits(out, digits, __builtin_ctzll(digits | UINT64_C(1) << 56) / 8);
 }
 
 char *decimal_i64(char *out, int64_t value) {
@@ -129,59 +174,60 @@ char *decimal_i64(char *out, int64_t value) {
     return decimal_u64(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-static char *zeros(char *out, int count) {
-    return (char *)memset(out, '0', (size_t)count) + count;
+/* Copies of a fixed size are quicker than exact ones, and what is too much is written over. */
+static char *copy_digits(char *out, const char *digits, int count) {
+    memcpy(out, digits, 24);
+    return out + count;
 }
 
 static char *spell(char *out, decimal number, bool large) {
-    char digits[DECIMAL_ROOM];
+    static const char zeros[] = "0.000000000000000000000000";
+    char digits[DECIMAL_ROOM] = "";
     const int count = (int)(decimal_u64(digits, number.digits) - digits);
     const int point = count + number.exponent; /* how many digits precede it */
     const bool scientific = large || point < -3;
     if (!scientific && point <= 0)
-        return mempcpy(zeros(mempcpy(out, "0.", 2), -point), digits, (size_t)count);
+        return copy_digits(copy_digits(out, zeros, 2 - point), digits, count);
     if (!scientific && point >= count)
-        return zeros(mempcpy(out, digits, (size_t)count), point - count);
+        return copy_digits(copy_digits(out, digits, count), zeros + 2, point - count);
 
     const int whole = scientific ? 1 : point;
-    out = mempcpy(out, digits, (size_t)whole);
+    out = copy_digits(out, digits, whole);
     if (count > whole)
-        out = mempcpy(mempcpy(out, ".", 1), digits + whole, (size_t)(count - whole));
+        out = copy_digits(mempcpy(out, ".", 1), digits + whole, count - whole);
     if (!scientific)
         return out;
     const int power = abs(point - 1);
-    out = zeros(mempcpy(out, point > 0 ? "e+" : "e-", 2), power < 10);
+    out = copy_digits(mempcpy(out, point > 0 ? "e+" : "e-", 2), zeros, power < 10);
     return decimal_u64(out, (uint64_t)power);
 }
 
-/* For a float type of `precision` bits whose least value is 2^least_exponent. */
-static char *decimal_float(char *out, double value, int precision, int least_exponent) {
-    if (isnan(value))
+/* For a float whose fields have so many bits. */
+static inline char *decimal_float(char *out, uint64_t bits, int exponent_bits, int fraction_bits) {
+    const uint64_t one = UINT64_C(1) << fraction_bits;
+    const uint64_t fraction = bits & (one - 1);
+    const int top_field = (1 << exponent_bits) - 1;
+    const int field = (int)(bits >> fraction_bits) & top_field;
+    if (field == top_field && fraction)
         return mempcpy(out, "nan", 3);
-    if (signbit(value))
-        *out++ = '-';
-    if (isinf(value))
+    *out = '-';
+    out += bits >> (exponent_bits + fraction_bits);
+    if (field == top_field)
         return mempcpy(out, "inf", 3);
-    if (value == 0)
-        return zeros(out, 1);
-
-    const uint64_t limit = UINT64_C(1) << precision;
-    int exponent = 0;
-    uint64_t significand = (uint64_t)(frexp(fabs(value), &exponent) * (double)limit);
-    exponent -= precision;
-    if (exponent < least_exponent) {
-        significand >>= least_exponent - exponent;
-        exponent = least_exponent;
-    }
-    const bool denser_below = significand == limit / 2 && exponent > least_exponent;
-    /* Past the limit, the zeros that would pad the digits would not be the value's own. */
-    return spell(out, shortest(significand, exponent, denser_below), fabs(value) > (double)limit);
+    if (!field && !fraction)
+        return mempcpy(out, "0", 1);
+    const int exponent = (field ? field : 1) - top_field / 2 - fraction_bits;
+    /* Past the type's last odd integer, the zeros that would pad the digits would not be the
+     * value's own. */
+    const bool large = exponent > 1 || (exponent == 1 && fraction);
+    return spell(out, shortest(field ? one | fraction : fraction, exponent, !fraction && field > 1),
+                 large);
 }
 
 char *decimal_f32(char *out, float value) {
-    return decimal_float(out, value, FLT_MANT_DIG, FLT_MIN_EXP - FLT_MANT_DIG);
+    return decimal_float(out, mbd_float_bits(value), 8, FLT_MANT_DIG - 1);
 }
 
 char *decimal_f64(char *out, double value) {
-    return decimal_float(out, value, DBL_MANT_DIG, DBL_MIN_EXP - DBL_MANT_DIG);
+    return decimal_float(out, mbd_double_bits(value), 11, DBL_MANT_DIG - 1);
 }

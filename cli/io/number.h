@@ -28,7 +28,11 @@ typedef struct numeral {
     span whole;
     span fraction;
     int64_t exponent;
+    uint64_t digits; /* the whole and the fraction as one integer, which wraps around */
 } numeral;
+
+/* Takes the numeral that `text` begins with, and returns its length, or 0 if there is none. */
+size_t numeral_take(span text, numeral *parts);
 
 /* Returns false if `text` is anything but a numeral, "nan" and "inf" included. */
 bool numeral_split(span text, numeral *parts);
@@ -40,6 +44,9 @@ bool is_number(span text);
  * words that follow the text, such as "is not a number". An integer is read exactly, whether it is
  * written 3, 3.0 or 3.000e+00. */
 const char *number_parse(span text, mbd_format format, void *value);
+
+/* The same for a numeral that has been taken apart. */
+const char *numeral_value(span text, const numeral *parts, mbd_format format, void *value);
 
 /* Reads "4096", "512M", "1.5 GiB" or "2gb" as a positive number of bytes. As in GNU's tools, G and
  * GiB are powers of 1024 and GB is a power of 1000. */

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <strings.h>
 
 enum { LONGEST_QUOTE = 40, DEEPEST = MBD_MAX_RANK - 1 };
@@ -12,6 +13,7 @@ enum { LONGEST_QUOTE = 40, DEEPEST = MBD_MAX_RANK - 1 };
 typedef struct reader {
     input *out;
     const char *at;
+    const char *end;
     int64_t line;
     int64_t limit;
     int depth;
@@ -41,10 +43,18 @@ typedef struct sequence {
     int64_t numbers;
     bool has_lists;
     bool has_marks;
-    span last;
+    written last;
     int64_t last_line;
     separators separators;
 } sequence;
+
+/* There may be one for each value, so what is set before it is used is not cleared. */
+static void start_sequence(sequence *row, siblings *lists) {
+    row->lists = lists;
+    row->numbers = 0;
+    row->has_lists = row->has_marks = false;
+    row->separators.used = row->separators.doubted = 0;
+}
 
 /* The start of a long text, cut between characters. */
 static phrase quoted(span text) {
@@ -72,9 +82,16 @@ static span rest_of_line(const char *at) {
     return (span){at, strcspn(at, "\r\n")};
 }
 
+static bool ends_word(char character) {
+    static const bool ends[UCHAR_MAX + 1] = {
+        ['\0'] = true, [' '] = true, ['\t'] = true, ['\r'] = true, ['\n'] = true, [','] = true,
+        [';'] = true,  ['['] = true, [']'] = true,  ['('] = true,  [')'] = true};
+    return ends[(unsigned char)character];
+}
+
 static span word_at(const char *at) {
     const char *end = at;
-    while (isdigit((unsigned char)*end) || (*end && !strchr(" \t\r\n,;[]()", *end)))
+    while (!ends_word(*end))
         end++;
     return (span){at, (size_t)(end - at)};
 }
@@ -96,11 +113,11 @@ static void next_line(reader *from) {
 }
 
 /* Skips spaces and a comment, and inside brackets goes on to later lines. */
-static void skip_blanks(reader *from) {
+static inline void skip_blanks(reader *from) {
     for (;; next_line(from)) {
         while (*from->at == ' ' || *from->at == '\t')
             from->at++;
-        if (is_comment(from->at))
+        if (*from->at == '#' && is_comment(from->at))
             from->at += rest_of_line(from->at).length;
         if (!from->depth || !*from->at || !at_line_end(from))
             return;
@@ -108,7 +125,7 @@ static void skip_blanks(reader *from) {
 }
 
 /* Skips to the next item, and returns how many commas and semicolons came before it. */
-static int64_t skip_separators(reader *from) {
+static inline int64_t skip_separators(reader *from) {
     int64_t marks = 0;
     for (skip_blanks(from); *from->at == ',' || *from->at == ';'; skip_blanks(from)) {
         from->at++;
@@ -147,6 +164,13 @@ static void add_sibling(reader *from, siblings *lists, const extent *added) {
         from->out->ragged = true;
 }
 
+static void add_row_of(reader *from, siblings *lists, int64_t numbers) {
+    if (lists->count && lists->each.rank == 1 && lists->each.shape[0] == numbers)
+        lists->count++;
+    else
+        add_sibling(from, lists, &(extent){1, {numbers}});
+}
+
 static extent extent_of(const siblings *lists) {
     extent whole = {lists->each.rank + 1, {lists->count}};
     memcpy(whole.shape + 1, lists->each.shape, sizeof(int64_t) * (size_t)lists->each.rank);
@@ -175,44 +199,47 @@ static const char *explain(span word, const char *fault) {
 }
 
 /* Where points mark thousands, 2.000 is the id 2000. */
-static bool may_be_thousands(span word, int64_t value, int64_t limit) {
-    numeral parts;
-    return value > 0 && value < 1000 && value * 1000 < limit && numeral_split(word, &parts) &&
-           parts.fraction.length == 3 && !parts.has_exponent;
+static bool may_be_thousands(const numeral *parts, int64_t value, int64_t limit) {
+    return parts->fraction.length == 3 && !parts->has_exponent && value > 0 && value < 1000 &&
+           value * 1000 < limit;
 }
 
-static bool check_neighbours(reader *from, sequence *row, span word) {
-    const span doubt =
-        separators_add(&row->separators, row->last, word, from->out->format == MBD_I64);
-    if (doubt.length)
+static inline bool check_neighbours(reader *from, sequence *row, const written *word) {
+    span doubt;
+    const joint found =
+        separators_add(&row->separators, &row->last, word, from->out->format == MBD_I64, &doubt);
+    if (found.is_ambiguous)
         return FAIL_AT(from, from->line, doubt, ambiguous);
-    from->out->tight_commas = from->out->tight_commas || joined_as_decimal(row->last, word);
-    from->only_thousands = from->only_thousands && joined_as_thousands(row->last, word, ',');
+    from->out->tight_commas |= found.as_decimal;
+    from->only_thousands &= found.as_thousands;
     if (from->only_thousands && !from->first_thousands.length) {
-        from->first_thousands = (span){row->last.start, row->last.length + 1 + word.length};
+        from->first_thousands =
+            (span){row->last.text.start, row->last.text.length + 1 + word->text.length};
         from->first_thousands_line = from->line;
     }
     return true;
 }
 
-/* `word` is as it was written, and `digits` is the same without its quotes. */
-static bool add_number(reader *from, sequence *row, span word, span digits) {
+/* `digits` is the word without its quotes, and `parts` is NULL unless those make a numeral. */
+static inline bool add_number(reader *from, sequence *row, const written *word, span digits,
+                              const numeral *parts) {
     input *out = from->out;
     if (out->count == from->value_room &&
         !grow(&out->values, from->value_room *= 2, from->value_bytes))
         return false;
     void *value = (char *)out->values + (size_t)out->count * from->value_bytes;
-    const char *fault = number_parse(digits, out->format, value);
+    const char *fault = parts ? numeral_value(digits, parts, out->format, value)
+                              : number_parse(digits, out->format, value);
     if (fault)
         return FAIL_AT(from, from->line, digits, explain(digits, fault));
-    if (out->format == MBD_I64 && may_be_thousands(digits, *(int64_t *)value, from->limit))
+    if (out->format == MBD_I64 && parts && may_be_thousands(parts, *(int64_t *)value, from->limit))
         return FAIL_AT(from, from->line, digits,
                        "may have a decimal point or a thousands separator: write it with neither");
     if (row->numbers && row->last_line == from->line && !check_neighbours(from, row, word))
         return false;
     out->count++;
     row->numbers++;
-    row->last = word;
+    row->last = *word;
     row->last_line = from->line;
     return true;
 }
@@ -242,7 +269,8 @@ static bool read_list(reader *from, sequence *outer) {
     const char *opening = from->at;
     const int64_t line = from->line;
     siblings lists = {0};
-    sequence inner = {.lists = &lists};
+    sequence inner;
+    start_sequence(&inner, &lists);
     if (!open_bracket(from) || !read_sequence(from, &inner) || !close_bracket(from, opening, line))
         return false;
     if (*opening == '(' && inner.numbers == 1 && !inner.has_marks)
@@ -296,10 +324,12 @@ static bool read_quoted(reader *from, sequence *row) {
         return FAIL_AT(from, from->line, rest_of_line(from->at), "has no closing quote");
     const span word = {from->at, inside.length + 2};
     from->at += word.length;
-    return add_number(from, row, word, inside);
+    numeral parts;
+    return add_number(from, row, &(written){.text = word}, inside,
+                      numeral_split(inside, &parts) ? &parts : NULL);
 }
 
-static bool read_item(reader *from, sequence *row) {
+static bool read_other_item(reader *from, sequence *row) {
     if (*from->at == '[' || *from->at == '(')
         return read_list(from, row);
     if (*from->at == '"' || *from->at == '\'')
@@ -308,7 +338,18 @@ static bool read_item(reader *from, sequence *row) {
     from->at += word.length;
     if (*from->at == '(' && is_wrapper(word))
         return read_wrapped(from, row);
-    return add_number(from, row, word, word);
+    return add_number(from, row, &(written){.text = word}, word, NULL);
+}
+
+static bool read_item(reader *from, sequence *row) {
+    numeral parts;
+    const span text = {from->at,
+                       numeral_take((span){from->at, (size_t)(from->end - from->at)}, &parts)};
+    if (!text.length || !ends_word(text.start[text.length]))
+        return read_other_item(from, row);
+    from->at += text.length;
+    const written word = written_numeral(text, &parts);
+    return add_number(from, row, &word, text, &parts);
 }
 
 /* Reads up to a closing bracket or the end of the text, and outside brackets the end of a line. */
@@ -387,7 +428,9 @@ static bool read_lines(reader *from, siblings *rows) {
     int64_t blank_line = 0;
     for (; *from->at; next_line(from)) {
         const int64_t line = from->line;
-        const char *start = from->at + strspn(from->at, " \t");
+        const char *start = from->at;
+        while (*start == ' ' || *start == '\t')
+            start++;
         if (!rows->count && is_header(rest_of_line(start))) {
             if (header_line)
                 return FAIL_AT(from, line, rest_of_line(start),
@@ -397,13 +440,14 @@ static bool read_lines(reader *from, siblings *rows) {
             from->at = start + header.length;
             continue;
         }
-        sequence row = {.lists = rows};
+        sequence row;
+        start_sequence(&row, rows);
         if (!read_sequence(from, &row))
             return false;
         if (!at_line_end(from))
             return FAIL_AT(from, from->line, rest_of_line(from->at), "has no opening bracket");
         if (row.numbers) {
-            add_sibling(from, rows, &(extent){1, {row.numbers}});
+            add_row_of(from, rows, row.numbers);
             if (!end_row(from, line))
                 return false;
         }
@@ -428,6 +472,7 @@ bool text_read(input *numbers, const char *text, int64_t limit) {
         numbers->format = MBD_F32;
     reader from = {.out = numbers,
                    .at = text,
+                   .end = text + strlen(text),
                    .line = 1,
                    .limit = limit,
                    .value_bytes = (size_t)mbd_format_row_bytes(numbers->format, 1),

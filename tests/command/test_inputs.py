@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,26 @@ def test_any_mixture_of_pieces_is_read_or_refused(membound, identity, rng):
         text = "".join(rng.choice(pieces, rng.integers(1, 9)))
         done = membound("bag", identity, "--ids", "-", input=text, check=False)
         assert done.returncode == 0 or "standard input: line " in done.stderr, repr(text)
+
+
+def nearest_f32(text):
+    """Rounded once, which NumPy's way through f64 is not."""
+    exact, near = Fraction(text), np.float32(text)
+    candidates = [near, *(np.nextafter(near, np.float32(side)) for side in (-np.inf, np.inf))]
+    return min(candidates, key=lambda c: (abs(Fraction(float(c)) - exact), c.view(np.uint32) & 1))
+
+
+def test_floats_are_rounded_once(saved, npy, rng):
+    values = (rng.standard_normal(300) * 10.0 ** rng.integers(-30, 30, 300)).astype(np.float32)
+    middles = (values.astype(np.float64) + np.nextafter(values, np.float32(0))) / 2
+    forms = ("%.3g", "%.9g", "%.15g", "%.16e", "%.18e", "%.22e", "%.25f")
+    words = [form % value for value in (*values[:50], *middles) for form in forms]
+    words += ["16777217", "16777219", "16777217.000000001", "0.000000000000000000000001", "1e-40"]
+    text = "\n".join(words)
+    got = saved("gemv", npy("one", [[1]], np.float64), "--x", "-", input=text)
+    assert got.ravel().tolist() == [float(nearest_f32(word)) for word in words]
+    got = saved("gemv", "one.npy", "--x", "-", "--x-format", "f64", input=text)
+    assert got.ravel().tolist() == list(map(float, words))
 
 
 def test_skipped_lines_are_pointed_out(membound, small):
