@@ -271,6 +271,11 @@ mbd_status mbd_conversion_rows(const mbd_conversion *conversion, int64_t first, 
     return mbd_read_rows_threaded(source, first, count, conversion->format, out, error);
 }
 
+const uint8_t *mbd_conversion_in_place(const mbd_conversion *conversion, int64_t first,
+                                       int64_t count) {
+    return conversion->copies ? mbd_dense_rows(conversion->source, first, count) : NULL;
+}
+
 static mbd_status fill(mbd_table *made, uint8_t *data, mbd_conversion *conversion,
                        mbd_error *error) {
     const mbd_table_info *info = &made->info;

@@ -29,6 +29,10 @@ mbd_status mbd_conversion_plan(const mbd_table *source, mbd_format format,
 mbd_status mbd_conversion_rows(const mbd_conversion *conversion, int64_t first, int64_t count,
                                void *out, mbd_error *error);
 
+/* Where those very bytes lie already, or NULL. */
+const uint8_t *mbd_conversion_in_place(const mbd_conversion *conversion, int64_t first,
+                                       int64_t count);
+
 void mbd_conversion_free(mbd_conversion *conversion);
 
 /* mbd_table_read_stored for some of the rows. */

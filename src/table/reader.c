@@ -86,6 +86,14 @@ static const uint8_t *read_scale_bytes(const mbd_reader *reader, int64_t scales_
                                   : mbd_row_bytes(table->scale, scales_row, reader->scale_bytes);
 }
 
+const uint8_t *mbd_dense_rows(const mbd_table *table, int64_t first, int64_t count) {
+    const mbd_piece *piece = mbd_piece_of(table, first);
+    const bool dense = piece->layout == MBD_PIECE_ROWS &&
+                       (count == 1 || piece->rows.stride == table->info.row_bytes) &&
+                       first + count <= piece->first_row + piece->rows.count;
+    return dense ? mbd_row_address(piece, first) : NULL;
+}
+
 void mbd_copy_rows(const mbd_table *table, int64_t first, int64_t count, uint8_t *out) {
     const int64_t row_bytes = table->info.row_bytes;
     for (int64_t row = first, together = 1; row < first + count;
@@ -136,14 +144,10 @@ void mbd_read_f32(mbd_reader *reader, int64_t row, float *out) {
 
 const float *mbd_read_floats(mbd_reader *reader, int64_t first, int64_t count, float *room) {
     const mbd_table_info *info = &reader->table->info;
-    const mbd_piece *piece = mbd_piece_of(reader->table, first);
-    const bool in_place = piece->layout == MBD_PIECE_ROWS && !info->scale &&
-                          (count == 1 || (piece->rows.stride == info->row_bytes &&
-                                          first + count <= piece->first_row + piece->rows.count));
-    const uint8_t *bytes = in_place ? mbd_read_bytes(reader, first) : NULL;
-    if (in_place && info->format == MBD_F32 && (uintptr_t)bytes % sizeof(float) == 0)
+    const uint8_t *bytes = info->scale ? NULL : mbd_dense_rows(reader->table, first, count);
+    if (bytes && info->format == MBD_F32 && (uintptr_t)bytes % sizeof(float) == 0)
         return (const float *)bytes;
-    if (in_place && mbd_is_plain(info->format))
+    if (bytes && mbd_is_plain(info->format))
         mbd_decode_values(reader->table->isa, info->format, bytes, count * info->width, room);
     else
         for (int64_t i = 0; i < count; i++)

@@ -42,6 +42,9 @@ const uint8_t *mbd_read_bytes(const mbd_reader *reader, int64_t row);
 /* The same for some rows, always in `out`. */
 void mbd_copy_rows(const mbd_table *table, int64_t first, int64_t count, uint8_t *out);
 
+/* Where some rows begin, if they lie end to end in memory, and otherwise NULL. */
+const uint8_t *mbd_dense_rows(const mbd_table *table, int64_t first, int64_t count);
+
 /* The scales of a row's blocks, valid until the next call. */
 const float *mbd_read_scales(mbd_reader *reader, int64_t row);
 

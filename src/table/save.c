@@ -115,6 +115,18 @@ mbd_status mbd_writer_copy(mbd_writer *writer, const mbd_entry *entry, mbd_error
     return MBD_OK;
 }
 
+static mbd_status convert_chunk(mbd_writer *writer, const mbd_conversion *conversion, int64_t first,
+                                int64_t count, mbd_error *error) {
+    const int64_t bytes = count * conversion->row_bytes;
+    if (bytes > writer->chunk_bytes) {
+        free(writer->chunk);
+        writer->chunk = malloc((size_t)bytes);
+        writer->chunk_bytes = writer->chunk ? bytes : 0;
+    }
+    return writer->chunk ? mbd_conversion_rows(conversion, first, count, writer->chunk, error)
+                         : MBD_FAIL_MEMORY(error, bytes);
+}
+
 /* Each row counts for `progress_per_row`. */
 static mbd_status write_rows(mbd_writer *writer, const mbd_conversion *conversion,
                              const mbd_entry *entry, int64_t progress_per_row, mbd_error *error) {
@@ -122,20 +134,18 @@ static mbd_status write_rows(mbd_writer *writer, const mbd_conversion *conversio
         return MBD_OK;
     const int64_t rows = mbd_table_describe(conversion->source)->rows;
     const int64_t row_bytes = conversion->row_bytes;
-    const int64_t step = mbd_min(rows, mbd_max(CHUNK_BYTES / row_bytes, 1));
-    void *chunk = malloc((size_t)(step * row_bytes));
-    mbd_status status = chunk ? MBD_OK : MBD_FAIL_MEMORY(error, step * row_bytes);
-    for (int64_t first = 0; status == MBD_OK && first < rows; first += step) {
+    const int64_t step = mbd_max(CHUNK_BYTES / row_bytes, 1);
+    for (int64_t first = 0; first < rows; first += step) {
         const int64_t count = mbd_min(step, rows - first);
-        status = mbd_conversion_rows(conversion, first, count, chunk, error);
-        if (status == MBD_OK)
-            status = mbd_output_write(&writer->output, entry->offset + first * row_bytes, chunk,
-                                      (size_t)(count * row_bytes), error);
-        if (status == MBD_OK)
-            status = mbd_writer_advance(writer, count * progress_per_row, error);
+        const uint8_t *in_place = mbd_conversion_in_place(conversion, first, count);
+        if (!in_place)
+            MBD_TRY(convert_chunk(writer, conversion, first, count, error));
+        MBD_TRY(mbd_output_write(&writer->output, entry->offset + first * row_bytes,
+                                 in_place ? in_place : writer->chunk, (size_t)(count * row_bytes),
+                                 error));
+        MBD_TRY(mbd_writer_advance(writer, count * progress_per_row, error));
     }
-    free(chunk);
-    return status;
+    return MBD_OK;
 }
 
 mbd_status mbd_writer_convert(mbd_writer *writer, const mbd_conversion *conversion,
@@ -157,6 +167,7 @@ mbd_status mbd_writer_close(mbd_writer *writer, mbd_status status, mbd_error *er
     if (status == MBD_OK)
         status = mbd_output_commit(&writer->output, error);
     mbd_output_close(&writer->output);
+    free(writer->chunk);
     return status;
 }
 
@@ -168,8 +179,10 @@ static mbd_status write_conversion(mbd_writer *writer, const mbd_conversion *con
     MBD_TRY(mbd_entries_describe(conversion, entries, error));
     const mbd_contents contents = {.entries = entries, .entry_count = conversion->scale ? 2 : 1};
     MBD_TRY(mbd_writer_begin(writer, &contents, error));
-    MBD_TRY(mbd_writer_convert(writer, conversion, entries, error));
-    return mbd_table_check_files(conversion->source, error);
+    const mbd_status status = mbd_writer_convert(writer, conversion, entries, error);
+    /* Writing straight from a file that shrank fails with a cause that does not say so. */
+    MBD_TRY(mbd_table_check_files(conversion->source, error));
+    return status;
 }
 
 static mbd_status write_table(mbd_writer *writer, const mbd_table *table,

@@ -16,6 +16,8 @@ typedef struct mbd_writer {
     mbd_progress progress;
     uint64_t done; /* in bytes of the source */
     uint64_t total;
+    uint8_t *chunk; /* for converted rows; it serves one tensor after another */
+    int64_t chunk_bytes;
 } mbd_writer;
 
 /* `is_input` says that the path is one of the source's files, which is refused. Whatever happens
