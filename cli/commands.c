@@ -120,10 +120,10 @@ const command_spec command_specs[] = {
         .name = "convert",
         .run = run_convert,
         .summary = "write a tensor or a whole model in another format",
-        .description = "Writes a copy in the format --to, or laid out as --pack says. Without "
-                       "--tensor, every tensor and the "
-                       "metadata are kept, and tensors that do not suit the format are copied as "
-                       "they are. A value that the format cannot hold is an error.",
+        .description = "Writes a copy in the container that OUT's ending names, and in the format "
+                       "--to if that is given. Without --tensor, every tensor and the metadata are "
+                       "kept, and tensors that do not suit the format are copied as they are. A "
+                       "value that the format cannot hold is an error.",
         .options = {OPTION_FILE, OPTION_OUTPUT, OPTION_TO, OPTION_SCALING, OPTION_BLOCK,
                     OPTION_PACK, COMMON_OPTIONS},
         .required = 2,

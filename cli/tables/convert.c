@@ -70,15 +70,17 @@ static bool convert_file(job *work, const mbd_save_options *options) {
         work->table_bytes += tensor.bytes;
     work->output_bytes = summary.bytes;
     phrase done = {0};
-    phrase_add(&done, "converted %zu tensor%s to %s and kept %zu", summary.converted,
-               plural((int64_t)summary.converted), mbd_format_name(options->format), summary.kept);
+    if (options->format)
+        phrase_add(&done, "converted %zu tensor%s to %s and kept %zu", summary.converted,
+                   plural((int64_t)summary.converted), mbd_format_name(options->format),
+                   summary.kept);
+    else
+        phrase_add(&done, "copied %zu tensor%s", summary.kept, plural((int64_t)summary.kept));
     return print_summary(work, &done);
 }
 
 bool run_convert(job *work) {
     const option_value *given = work->given;
-    if (!given[OPTION_TO].text && !given[OPTION_PACK].text)
-        return FAIL_USAGE("convert", "convert needs --to F, --pack disk or both");
     mbd_save_options options = MBD_SAVE_OPTIONS_INIT;
     options.format = (mbd_format)given[OPTION_TO].integer;
     options.block = given[OPTION_BLOCK].integer;

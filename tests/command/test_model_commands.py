@@ -215,3 +215,8 @@ def test_a_table_past_4_gib(printed, sparse):
     path = sparse("huge.npy", (2**30 + 2, 2))
     np.load(path, mmap_mode="r+")[-1] = [1, 2]
     assert printed("gather", path, "--ids", f"1 {2**30 + 1}") == [[0, 0], [1, 2]]
+
+
+def test_convert_without_a_format_changes_the_container(membound, printed, small):
+    assert "copied 1 tensor" in membound("convert", small, "-o", "copy.gguf").stdout
+    assert printed("gather", "copy.gguf", "--ids", 3) == [[-7, -8]]
