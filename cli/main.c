@@ -1,4 +1,5 @@
 #include "help.h"
+#include "io/json.h"
 #include "job.h"
 #include "profile/relay.h"
 #include "progress.h"
@@ -37,6 +38,7 @@ int main(int argc, char **argv) {
     }
     /* Passing a limit on file size is then a failed write, which is reported and cleaned up. */
     signal_disarm(SIGXFSZ);
+    json_watch_memory();
     return cluster_start(argv + 1) && cluster_finish(run(argv + 1)) ? EXIT_SUCCESS
                                                                     : failure_status();
 }

@@ -2,7 +2,21 @@
 
 #include "report.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+
+static atomic_bool ran_out;
+
+static void *allocate(size_t bytes) {
+    void *memory = malloc(bytes);
+    if (!memory)
+        ran_out = true;
+    return memory;
+}
+
+void json_watch_memory(void) {
+    json_set_alloc_funcs(allocate, free);
+}
 
 json_t *json_of_name(const char *name) {
     json_t *exact = name ? json_string(name) : json_null();
@@ -55,11 +69,12 @@ json_t *json_of_table(const mbd_table_info *info) {
 }
 
 bool json_print(FILE *out, json_t *value) {
-    if (!value)
-        return FAIL("out of memory: could not build the JSON");
     /* ASCII keeps a name's control characters away from the terminal. */
-    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
-    fputc('\n', out);
+    if (!ran_out)
+        json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     json_decref(value);
+    if (!value || ran_out)
+        return FAIL("out of memory: could not build the JSON");
+    fputc('\n', out);
     return true;
 }

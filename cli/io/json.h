@@ -7,6 +7,10 @@
 #include <jansson.h>
 #include <stdio.h>
 
+/* After this, json_print fails if jansson has ever lacked memory. That could otherwise pass for a
+ * missing key or a name that is not UTF-8. */
+void json_watch_memory(void);
+
 /* A name from a file: itself if it is UTF-8, else as mbd_printable shows it; null for NULL. */
 json_t *json_of_name(const char *name);
 

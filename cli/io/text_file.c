@@ -4,9 +4,9 @@
 #include "progress.h"
 #include "report.h"
 
+#include <membound/text.h>
+
 #include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +15,7 @@ typedef struct text_file {
     const char *path;
     text_writer *write_text;
     const void *subject;
+    bool writer_failed;
 } text_file;
 
 static bool fail_writing(const text_file *file) {
@@ -30,22 +31,22 @@ static bool write_stream(const text_file *file, FILE *out) {
     return (fclose(out) == 0 && !lost) ? written : fail_writing(file);
 }
 
-/* Writes beside the target and renames, so that a failure spoils nothing. */
-static bool replace(const text_file *file) {
-    char resolved[PATH_MAX];
-    const char *target = realpath(file->path, resolved) ? resolved : file->path;
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%ld.part", target, (long)getpid());
-    FILE *out = fopen(draft, "wx");
-    if (write_stream(file, out) && (rename(draft, target) == 0 || fail_writing(file)))
-        return true;
-    if (out)
-        unlink(draft);
-    return false;
+/* A writer reports its own failure, so that needs no message here. */
+static mbd_status print_text(FILE *out, void *context, mbd_error *error) {
+    (void)error;
+    text_file *file = context;
+    file->writer_failed = !file->write_text(out, file->subject);
+    return file->writer_failed ? MBD_ERROR_CANCELLED : MBD_OK;
+}
+
+static bool replace(text_file *file) {
+    mbd_error error;
+    const mbd_status status = mbd_text_save(print_text, file, file->path, &error);
+    return !file->writer_failed && succeeded(status, &error);
 }
 
 bool text_file_write(const char *path, text_writer *write_text, const void *subject) {
-    const text_file file = {path, write_text, subject};
+    text_file file = {path, write_text, subject, false};
     /* A redirected /dev/stderr, a pipe or a device is added to, never replaced. */
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
         if (is_file_behind(path, stream))

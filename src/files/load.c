@@ -389,7 +389,7 @@ mbd_status mbd_model_load(const char *path, mbd_outline outline, mbd_model *mode
     *model = (mbd_model){.given_outline = outline};
     mbd_status status = load(model, path, error);
     /* A header that was cut while it was read looks like zeros, so this cause comes first. */
-    const mbd_status read = mbd_model_check(model, false, error);
+    const mbd_status read = mbd_model_check(model, status == MBD_ERROR_CONTENT, error);
     if (read != MBD_OK)
         status = read;
     if (status != MBD_OK)
