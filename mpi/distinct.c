@@ -15,22 +15,22 @@ static mbd_status open_set(mbd_mpi_group *group, int64_t capacity, id_set *set, 
     *set = (id_set){.bits = 1};
     while (INT64_C(1) << set->bits < 2 * capacity)
         set->bits++;
-    TRY(mbd_reserve(group, MBD_ROOM_DISTINCT, capacity, sizeof *set->ids, (void *)&set->ids,
-                    error));
-    TRY(mbd_reserve(group, MBD_ROOM_HASH, INT64_C(1) << set->bits, sizeof *set->entries,
-                    (void *)&set->entries, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_DISTINCT, capacity, sizeof *set->ids, (void *)&set->ids,
+                        error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_HASH, INT64_C(1) << set->bits, sizeof *set->entries,
+                        (void *)&set->entries, error));
     memset(set->entries, 0, sizeof *set->entries << set->bits);
     return MBD_OK;
 }
 
 /* One multiplication would leave ids at some strides in long runs. */
-INLINE uint64_t home_of(const id_set *set, int64_t id) {
+MBD_INLINE uint64_t home_of(const id_set *set, int64_t id) {
     const uint64_t mixed = (uint64_t)id * 0x9e3779b97f4a7c15;
     return (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15 >> (64 - set->bits);
 }
 
 /* Returns the id's place among the distinct ones. */
-INLINE int32_t add(id_set *set, int64_t id) {
+MBD_INLINE int32_t add(id_set *set, int64_t id) {
     const uint64_t mask = (UINT64_C(1) << set->bits) - 1;
     uint64_t at = home_of(set, id);
     while (set->entries[at] && set->ids[set->entries[at] - 1] != id)
@@ -67,17 +67,17 @@ mbd_status mbd_request_rows_once(mbd_spread *table, const mbd_batch *batch,
     int32_t *terms = NULL;
     int32_t *rows = NULL;
     id_set set;
-    TRY(mbd_reserve(group, MBD_ROOM_TERMS, ids.count, sizeof *terms, (void *)&terms, error));
-    TRY(open_set(group, least(ids.count, table->starts[group->info.ranks]), &set, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_TERMS, ids.count, sizeof *terms, (void *)&terms, error));
+    MBD_TRY(open_set(group, mbd_min(ids.count, table->starts[group->info.ranks]), &set, error));
     const bool has_padding = batch->options.has_padding;
     const int64_t padding_id = batch->options.padding_id;
     for (int64_t i = 0; i < ids.count; i++) {
         __builtin_prefetch(
-            &set.entries[home_of(&set, mbd_id_of(ids, least(i + PROBES_AHEAD, ids.count - 1)))]);
+            &set.entries[home_of(&set, mbd_id_of(ids, mbd_min(i + PROBES_AHEAD, ids.count - 1)))]);
         const int64_t id = mbd_id_of(ids, i);
         terms[i] = has_padding && id == padding_id ? -1 : add(&set, id);
     }
-    TRY(mbd_reserve(group, MBD_ROOM_REQUEST, set.count, sizeof *rows, (void *)&rows, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_REQUEST, set.count, sizeof *rows, (void *)&rows, error));
     sort_by_owner(table, &set, rows);
     for (int64_t i = 0; i < ids.count; i++)
         terms[i] = terms[i] < 0 ? -1 : (int32_t)set.ids[terms[i]];
@@ -106,7 +106,7 @@ mbd_status mbd_rows_are_fewer_bytes(mbd_spread *table, const mbd_lookup_request 
         return MBD_OK;
     /* Counting stops as soon as the answer is known, which for long bags is early. */
     id_set set;
-    TRY(open_set(group, too_many, &set, error));
+    MBD_TRY(open_set(group, too_many, &set, error));
     for (const mbd_peer *peer = group->peers; peer < end; peer++) {
         const int64_t first_row = table->starts[peer - group->peers];
         for (int64_t i = 0; peer != own && i < peer->ask.count && set.count < too_many; i++)

@@ -59,13 +59,13 @@ static mbd_status prepare(product *job, mbd_vectors x, mbd_error *error) {
     const int64_t size = value_bytes(format);
     const int64_t values = x.count * x.length;
     uint8_t *cast = NULL;
-    TRY(mbd_reserve(group, MBD_ROOM_VALUES, values, size, (void *)&cast, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_VALUES, values, size, (void *)&cast, error));
     if (values && mbd_cast(x.format, x.data, format, cast, values, error) != MBD_OK)
-        return FAIL(error, MBD_ERROR_ARGUMENT, "x: %s", error->message);
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "x: %s", error->message);
     job->vectors = cast;
     if (job->means.of.transpose) {
         uint8_t *parts = NULL;
-        TRY(mbd_reserve(group, MBD_ROOM_REQUEST, values, size, (void *)&parts, error));
+        MBD_TRY(mbd_reserve(group, MBD_ROOM_REQUEST, values, size, (void *)&parts, error));
         job->vectors = parts;
         for (int rank = 0; rank < group->info.ranks; rank++)
             for (int64_t v = 0; v < x.count; v++)
@@ -98,7 +98,7 @@ static mbd_status settle_meaning(product *job, int64_t *total, mbd_error *error)
             job->means = means;
         }
         if (means.form != job->means.form) {
-            TRY(mbd_meet_ready(group, error)); /* as in carry_out */
+            MBD_TRY(mbd_meet_ready(group, error)); /* as in carry_out */
             return FAIL_TOGETHER(group, error, MBD_ERROR_ARGUMENT,
                                  "the ranks ask for different products: rank %d has %s vectors%s, "
                                  "but rank %d has %s vectors%s",
@@ -115,8 +115,8 @@ static mbd_status swap_vectors(product *job, int64_t total, mbd_error *error) {
     mbd_mpi_group *group = job->table->group;
     const int own = group->info.rank;
     const int64_t bytes = bytes_in(job, own);
-    TRY(mbd_reserve(group, MBD_ROOM_ASKED, total, bytes, (void *)&job->asked, error));
-    TRY(mbd_meet_ready(group, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_ASKED, total, bytes, (void *)&job->asked, error));
+    MBD_TRY(mbd_meet_ready(group, error));
     for (int rank = 0; rank < group->info.ranks; rank++) {
         const mbd_peer *peer = &group->peers[rank];
         group->link.transfers[rank] =
@@ -154,8 +154,8 @@ static int64_t drop_repeats(const product *job) {
 static mbd_status multiply(product *job, mbd_error *error) {
     const mbd_spread *table = job->table;
     const int64_t count = drop_repeats(job);
-    TRY(mbd_reserve(table->group, MBD_ROOM_ANSWERS, count, bytes_out(job, table->group->info.rank),
-                    (void *)&job->answers, error));
+    MBD_TRY(mbd_reserve(table->group, MBD_ROOM_ANSWERS, count,
+                        bytes_out(job, table->group->info.rank), (void *)&job->answers, error));
     if (table->info->rows == 0)
         return MBD_OK;
     mbd_gemv_options options = MBD_GEMV_OPTIONS_INIT;
@@ -165,14 +165,14 @@ static mbd_status multiply(product *job, mbd_error *error) {
     const mbd_vectors x = {job->asked, count,
                            options.transpose ? table->info->rows : table->info->width,
                            travelling_format(job->means)};
-    TRY(mbd_gemv(table->own_rows, x, &options, job->answers, error));
+    MBD_TRY(mbd_gemv(table->own_rows, x, &options, job->answers, error));
     return mbd_check_own_files(table, error);
 }
 
 static mbd_status swap_results(const product *job, mbd_error *error) {
     mbd_mpi_group *group = job->table->group;
     const int64_t bytes = bytes_out(job, group->info.rank);
-    TRY(mbd_meet_ready(group, error));
+    MBD_TRY(mbd_meet_ready(group, error));
     int64_t received = 0;
     for (int rank = 0; rank < group->info.ranks; rank++) {
         const mbd_peer *peer = &group->peers[rank];
@@ -189,12 +189,12 @@ static mbd_status swap_results(const product *job, mbd_error *error) {
 
 static mbd_status carry_out(product *job, mbd_error *error) {
     int64_t total = 0;
-    TRY(settle_meaning(job, &total, error));
+    MBD_TRY(settle_meaning(job, &total, error));
     /* A serving rank may have failed, and has one more meeting to say so in. */
     if (total == 0)
         return mbd_meet_ready(job->table->group, error);
-    TRY(swap_vectors(job, total, error));
-    TRY(multiply(job, error));
+    MBD_TRY(swap_vectors(job, total, error));
+    MBD_TRY(multiply(job, error));
     return swap_results(job, error);
 }
 
@@ -220,30 +220,31 @@ static mbd_status add_up(const product *job, mbd_result result, void *out, mbd_e
     for (int rank = 0; rank < group->info.ranks; rank++)
         parts += mbd_share_of(job->table, rank) > 0;
     int64_t *terms = NULL;
-    TRY(mbd_reserve(group, MBD_ROOM_TERMS, parts * result.count, sizeof *terms, (void *)&terms,
-                    error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_TERMS, parts * result.count, sizeof *terms, (void *)&terms,
+                        error));
     for (int64_t v = 0; v < result.count; v++)
         for (int64_t part = 0; part < parts; part++)
             terms[v * parts + part] = part * result.count + v;
     const mbd_array array =
         mbd_matrix(job->replies, result.format, parts * result.count, result.width);
     mbd_table *products = NULL;
-    TRY(mbd_table_wrap(&array, NULL, &products, error));
+    MBD_TRY(mbd_table_wrap(&array, NULL, &products, error));
     mbd_bag_options options = MBD_BAG_OPTIONS_INIT;
     options.bags = result.count;
     const mbd_status status =
         mbd_bag(products, mbd_ids64(terms, parts * result.count), &options, out, error);
     mbd_table_close(products);
     if (status == MBD_ERROR_ARGUMENT)
-        return FAIL(error, MBD_ERROR_ARGUMENT, "a result overflows %s; give the vectors as floats",
-                    mbd_format_name(result.format));
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "a result overflows %s; give the vectors as floats",
+                        mbd_format_name(result.format));
     return status;
 }
 
 static mbd_status run(product *job, mbd_vectors x, mbd_result result, void *out, mbd_error *error) {
-    TRY(prepare(job, x, error));
-    TRY(mbd_meet(job->table->group, MBD_STEP_GEMV, job->table->serial, NULL, error));
-    TRY(carry_out(job, error));
+    MBD_TRY(prepare(job, x, error));
+    MBD_TRY(mbd_meet(job->table->group, MBD_STEP_GEMV, job->table->serial, NULL, error));
+    MBD_TRY(carry_out(job, error));
     if (result.count == 0 || result.width == 0)
         return MBD_OK;
     if (job->means.of.transpose)

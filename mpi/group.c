@@ -24,10 +24,10 @@ void mbd_tidy(mbd_mpi_group *group) {
 mbd_status mbd_reserve(mbd_mpi_group *group, mbd_room room, int64_t count, int64_t item_bytes,
                        void *pointer, mbd_error *error) {
     if (group->link.broken)
-        return FAIL(error, MBD_ERROR_DEVICE, "MPI has failed in an earlier call");
+        return MBD_FAIL(error, MBD_ERROR_DEVICE, "MPI has failed in an earlier call");
     int64_t needed = 0;
-    if (__builtin_mul_overflow(count, item_bytes, &needed))
-        return FAIL_MEMORY(error, SIZE_MAX);
+    if (!mbd_multiply(count, item_bytes, &needed))
+        return MBD_FAIL_MEMORY(error, SIZE_MAX);
     if ((size_t)needed >= group->rooms[room].bytes) {
         /* To copy between ranks, a kernel or a network card pins each page of a buffer. */
         const size_t unit = needed >= HUGE_PAGE / 8 ? HUGE_PAGE : CACHE_LINE;
@@ -37,7 +37,7 @@ mbd_status mbd_reserve(mbd_mpi_group *group, mbd_room room, int64_t count, int64
         group->rooms[room].data = aligned_alloc(unit, bytes);
         group->rooms[room].bytes = group->rooms[room].data ? bytes : 0;
         if (!group->rooms[room].data)
-            return FAIL_MEMORY(error, bytes);
+            return MBD_FAIL_MEMORY(error, bytes);
         if (unit == HUGE_PAGE)
             (void)madvise(group->rooms[room].data, bytes, MADV_HUGEPAGE);
     }
@@ -56,7 +56,7 @@ static mbd_status count_sharers(mbd_mpi_group *group, mbd_error *error) {
     (void)sched_getaffinity(0, sizeof place.cpus, &place.cpus);
     const uint64_t own = mbd_mpi_hash(&place, sizeof place);
     const void *all = NULL;
-    TRY(mbd_pool(group, MBD_STEP_JOIN, &own, sizeof own, &all, error));
+    MBD_TRY(mbd_pool(group, MBD_STEP_JOIN, &own, sizeof own, &all, error));
     for (int rank = 0; rank < group->info.ranks; rank++)
         group->info.sharers += ((const uint64_t *)all)[rank] == own;
     group->link.crowded = group->info.sharers > CPU_COUNT(&place.cpus);
@@ -64,13 +64,13 @@ static mbd_status count_sharers(mbd_mpi_group *group, mbd_error *error) {
 }
 
 static mbd_status introduce(mbd_mpi_group *group, mbd_error *error) {
-    TRY(mbd_match(group, "their version of membound", mbd_version(), error));
+    MBD_TRY(mbd_match(group, "their version of membound", mbd_version(), error));
     return count_sharers(group, error);
 }
 
 static mbd_status join(mbd_mpi_group *group, const mbd_mpi_calls *calls, uintptr_t communicator,
                        mbd_error *error) {
-    TRY(mbd_link_prepare(&group->link, calls, communicator, error));
+    MBD_TRY(mbd_link_prepare(&group->link, calls, communicator, error));
     group->info.rank = group->link.rank;
     group->info.ranks = group->link.ranks;
     const size_t ranks = (size_t)group->info.ranks;
@@ -78,8 +78,8 @@ static mbd_status join(mbd_mpi_group *group, const mbd_mpi_calls *calls, uintptr
     group->cursors = calloc(ranks, sizeof *group->cursors);
     group->notes = calloc(2 * ranks, sizeof *group->notes);
     if (!group->peers || !group->cursors || !group->notes)
-        return FAIL_MEMORY(error, ranks * sizeof *group->peers);
-    TRY(mbd_link_connect(&group->link, communicator, error));
+        return MBD_FAIL_MEMORY(error, ranks * sizeof *group->peers);
+    MBD_TRY(mbd_link_connect(&group->link, communicator, error));
     return mbd_conclude(group, 0, introduce(group, error), error);
 }
 
@@ -95,12 +95,12 @@ static void disband(mbd_mpi_group *group) {
 mbd_status mbd_mpi_join_with(const mbd_mpi_calls *calls, uintptr_t communicator,
                              mbd_mpi_group **group, mbd_error *error) {
     PROVIDE(error);
-    REQUIRE(group, error);
+    MBD_REQUIRE(group, error);
     *group = NULL;
-    REQUIRE(calls, error);
+    MBD_REQUIRE(calls, error);
     mbd_mpi_group *made = malloc(sizeof *made);
     if (!made)
-        return FAIL_MEMORY(error, sizeof *made);
+        return MBD_FAIL_MEMORY(error, sizeof *made);
     *made = (mbd_mpi_group){.lock = PTHREAD_MUTEX_INITIALIZER};
     const mbd_status status = join(made, calls, communicator, error);
     if (status == MBD_OK)

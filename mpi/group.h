@@ -98,7 +98,7 @@ void mbd_ask_nothing(mbd_mpi_group *group);
 mbd_status mbd_meet(mbd_mpi_group *group, mbd_step step, int64_t table, mbd_note *agreed,
                     mbd_error *error);
 
-INLINE mbd_status mbd_meet_ready(mbd_mpi_group *group, mbd_error *error) {
+MBD_INLINE mbd_status mbd_meet_ready(mbd_mpi_group *group, mbd_error *error) {
     return mbd_meet(group, MBD_STEP_READY, 0, NULL, error);
 }
 
@@ -108,7 +108,7 @@ mbd_status mbd_offer_to_leave(mbd_mpi_group *group, bool *all_here, mbd_error *e
 /* Records a failure that every rank has come to by itself, from the same facts. */
 void mbd_note_failure(mbd_mpi_group *group, const mbd_error *error);
 #define FAIL_TOGETHER(group, error, status, ...) \
-    (mbd_mpi_fail(error, status, __VA_ARGS__), mbd_note_failure(group, error), status)
+    (mbd_error_set(error, status, 0, __VA_ARGS__), mbd_note_failure(group, error), status)
 
 /* Ends a public call, at whose start the group had seen `failures`. */
 mbd_status mbd_conclude(mbd_mpi_group *group, int64_t failures, mbd_status status,

@@ -38,7 +38,7 @@ static mbd_status check(mbd_link *link, int code, mbd_error *error) {
     char text[2048] = ""; /* MPI_MAX_ERROR_STRING is 256 or 512 */
     (void)((text_call)link->calls.error_string)(code, text, &(int){0});
     link->broken = true;
-    return FAIL(error, MBD_ERROR_DEVICE, "MPI has failed: %s", text);
+    return MBD_FAIL(error, MBD_ERROR_DEVICE, "MPI has failed: %s", text);
 }
 
 static int64_t nanoseconds(void) {
@@ -56,14 +56,14 @@ static mbd_status await(mbd_link *link, uintptr_t *request, int64_t awake, mbd_e
     const int64_t share = link->crowded ? SLEEP_SHARE_IF_CROWDED : SLEEP_SHARE;
     for (int64_t since = 0;;) {
         int done = 0;
-        TRY(test(link, request, &done, error));
+        MBD_TRY(test(link, request, &done, error));
         if (done)
             return MBD_OK;
         const int64_t now = nanoseconds();
         since = since ? since : now;
         if (now - since > awake)
             (void)nanosleep(
-                &(struct timespec){.tv_nsec = least((now - since) / share, LONGEST_SLEEP)}, NULL);
+                &(struct timespec){.tv_nsec = mbd_min((now - since) / share, LONGEST_SLEEP)}, NULL);
         else if (now - since > BEFORE_YIELDING)
             (void)sched_yield();
     }
@@ -73,14 +73,15 @@ static mbd_status await(mbd_link *link, uintptr_t *request, int64_t awake, mbd_e
 static mbd_status check_launcher(mbd_link *link, mbd_error *error) {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
     int world = 0;
-    TRY(check(link, ((query_call)link->calls.comm_size)(link->calls.comm_world, &world), error));
-    for (size_t i = 0; world == 1 && i < COUNT_OF(sizes); i++) {
+    MBD_TRY(
+        check(link, ((query_call)link->calls.comm_size)(link->calls.comm_world, &world), error));
+    for (size_t i = 0; world == 1 && i < MBD_COUNT(sizes); i++) {
         const char *started = getenv(sizes[i]);
         if (started && strtol(started, NULL, 10) > 1)
-            return FAIL(error, MBD_ERROR_DEVICE,
-                        "%s says that %s ranks were started, but the MPI in use sees one: the "
-                        "launcher and the library must be of the same MPI",
-                        sizes[i], started);
+            return MBD_FAIL(error, MBD_ERROR_DEVICE,
+                            "%s says that %s ranks were started, but the MPI in use sees one: the "
+                            "launcher and the library must be of the same MPI",
+                            sizes[i], started);
         if (started)
             break;
     }
@@ -90,27 +91,29 @@ static mbd_status check_launcher(mbd_link *link, mbd_error *error) {
 mbd_status mbd_link_prepare(mbd_link *link, const mbd_mpi_calls *calls, uintptr_t communicator,
                             mbd_error *error) {
     *link = (mbd_link){.calls = *calls, .crowded = true};
+    if (!communicator)
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the communicator is MPI_COMM_NULL");
     int is_inter = 0;
-    TRY(check(link, ((query_call)calls->comm_test_inter)(communicator, &is_inter), error));
+    MBD_TRY(check(link, ((query_call)calls->comm_test_inter)(communicator, &is_inter), error));
     if (is_inter)
-        return FAIL(error, MBD_ERROR_ARGUMENT,
-                    "a table cannot be spread over an intercommunicator: merge it first");
-    TRY(check_launcher(link, error));
-    TRY(check(link, ((query_call)calls->comm_rank)(communicator, &link->rank), error));
-    TRY(check(link, ((query_call)calls->comm_size)(communicator, &link->ranks), error));
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "a table cannot be spread over an intercommunicator: merge it first");
+    MBD_TRY(check_launcher(link, error));
+    MBD_TRY(check(link, ((query_call)calls->comm_rank)(communicator, &link->rank), error));
+    MBD_TRY(check(link, ((query_call)calls->comm_size)(communicator, &link->ranks), error));
     link->transfers = calloc((size_t)link->ranks, sizeof *link->transfers);
     link->requests = calloc(2 * (size_t)link->ranks, sizeof *link->requests);
     return link->transfers && link->requests
                ? MBD_OK
-               : FAIL_MEMORY(error, link->ranks * sizeof *link->transfers);
+               : MBD_FAIL_MEMORY(error, link->ranks * sizeof *link->transfers);
 }
 
 mbd_status mbd_link_connect(mbd_link *link, uintptr_t communicator, mbd_error *error) {
     const mbd_mpi_calls *calls = &link->calls;
-    TRY(check(link,
-              ((idup_call)calls->comm_idup)(communicator, &link->communicator, link->requests),
-              error));
-    TRY(await(link, link->requests, AWAKE_IF_CROWDED, error));
+    MBD_TRY(check(link,
+                  ((idup_call)calls->comm_idup)(communicator, &link->communicator, link->requests),
+                  error));
+    MBD_TRY(await(link, link->requests, AWAKE_IF_CROWDED, error));
     return check(
         link, ((handler_call)calls->comm_set_errhandler)(link->communicator, calls->errors_return),
         error);
@@ -133,8 +136,8 @@ static mbd_status post(mbd_link *link, mbd_mpi_function call, int rank, const vo
         return MBD_OK;
     return check(link,
                  ((post_call)call)((const uint8_t *)data + offset,
-                                   (int)least(bytes - offset, PIECE_BYTES), link->calls.byte, rank,
-                                   0, link->communicator, &link->requests[link->posted++]),
+                                   (int)mbd_min(bytes - offset, PIECE_BYTES), link->calls.byte,
+                                   rank, 0, link->communicator, &link->requests[link->posted++]),
                  error);
 }
 
@@ -143,22 +146,22 @@ static mbd_status post_pieces(mbd_link *link, int64_t offset, mbd_error *error) 
     for (int step = 1; step < link->ranks; step++) {
         const int rank = (link->rank + link->ranks - step) % link->ranks;
         const mbd_transfer *with = &link->transfers[rank];
-        TRY(post(link, link->calls.irecv, rank, with->in, with->in_bytes, offset, error));
+        MBD_TRY(post(link, link->calls.irecv, rank, with->in, with->in_bytes, offset, error));
     }
     for (int step = 1; step < link->ranks; step++) {
         const int rank = (link->rank + step) % link->ranks;
         const mbd_transfer *with = &link->transfers[rank];
-        TRY(post(link, link->calls.isend, rank, with->out, with->out_bytes, offset, error));
+        MBD_TRY(post(link, link->calls.isend, rank, with->out, with->out_bytes, offset, error));
     }
     return MBD_OK;
 }
 
 mbd_status mbd_link_poll(mbd_link *link, bool *moved, mbd_error *error) {
     if (!link->posted)
-        TRY(post_pieces(link, 0, error));
+        MBD_TRY(post_pieces(link, 0, error));
     int done = 1;
     for (int i = 0; done && i < link->posted; i++)
-        TRY(test(link, &link->requests[i], &done, error));
+        MBD_TRY(test(link, &link->requests[i], &done, error));
     *moved = done;
     return MBD_OK;
 }
@@ -169,12 +172,12 @@ mbd_status mbd_link_exchange(mbd_link *link, bool all_present, mbd_error *error)
                                           : AWAKE;
     /* A rank's nth round has the nth piece of every transfer, so no two wait for each other. */
     if (!link->posted)
-        TRY(post_pieces(link, 0, error));
+        MBD_TRY(post_pieces(link, 0, error));
     for (int64_t offset = PIECE_BYTES; link->posted; offset += PIECE_BYTES) {
         for (int i = 0; i < link->posted; i++)
-            TRY(await(link, &link->requests[i], awake, error));
+            MBD_TRY(await(link, &link->requests[i], awake, error));
         link->posted = 0;
-        TRY(post_pieces(link, offset, error));
+        MBD_TRY(post_pieces(link, offset, error));
     }
     for (int rank = 0; rank < link->ranks; rank++) {
         if (rank != link->rank) {

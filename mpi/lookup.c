@@ -30,8 +30,8 @@ static mbd_status choose_form(lookup *job, mbd_step step, mbd_error *error) {
         table->info->value_format != MBD_F32)
         return MBD_OK;
     bool rows_are_fewer = false;
-    TRY(mbd_request_sums(table, &job->batch, &job->request, error));
-    TRY(mbd_rows_are_fewer_bytes(table, &job->request, &rows_are_fewer, error));
+    MBD_TRY(mbd_request_sums(table, &job->batch, &job->request, error));
+    MBD_TRY(mbd_rows_are_fewer_bytes(table, &job->request, &rows_are_fewer, error));
     job->summed = !rows_are_fewer;
     return MBD_OK;
 }
@@ -49,13 +49,13 @@ static mbd_status wrap_rows(lookup *job, mbd_error *error) {
 static mbd_status fetch(lookup *job, mbd_step step, mbd_error *error) {
     mbd_spread *table = job->table;
     mbd_lookup_request *request = &job->request;
-    if (most(job->batch.ids.count, job->batch.options.bags) > MBD_MPI_MAX_COUNT)
-        return FAIL(error, MBD_ERROR_UNSUPPORTED,
-                    "a rank may bring at most %d ids or bags to one call", MBD_MPI_MAX_COUNT);
-    TRY(choose_form(job, step, error));
+    if (mbd_max(job->batch.ids.count, job->batch.options.bags) > MBD_MPI_MAX_COUNT)
+        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
+                        "a rank may bring at most %d ids or bags to one call", MBD_MPI_MAX_COUNT);
+    MBD_TRY(choose_form(job, step, error));
     if (!job->summed)
-        TRY(mbd_request_rows_once(table, &job->batch, request, error));
-    TRY(mbd_request_trade(table, step, request, error));
+        MBD_TRY(mbd_request_rows_once(table, &job->batch, request, error));
+    MBD_TRY(mbd_request_trade(table, step, request, error));
     if (!job->summed)
         return wrap_rows(job, error);
     const mbd_array sums =
@@ -72,15 +72,15 @@ static void name_true_row(const lookup *job, mbd_error *error) {
     const int64_t reply = strtoll(error->message + strlen(word), &rest, 10);
     for (int64_t i = 0; i < job->request.term_count; i++) {
         if (job->request.terms[i] == reply) {
-            mbd_mpi_fail(error, error->status, "%s%" PRId64 "%s", word,
-                         mbd_id_of(job->batch.ids, i), rest);
+            mbd_error_set(error, error->status, 0, "%s%" PRId64 "%s", word,
+                          mbd_id_of(job->batch.ids, i), rest);
             return;
         }
     }
 }
 
 static mbd_status gather(lookup *job, mbd_format format, void *out, mbd_error *error) {
-    TRY(fetch(job, MBD_STEP_GATHER, error));
+    MBD_TRY(fetch(job, MBD_STEP_GATHER, error));
     mbd_gather_options options = MBD_GATHER_OPTIONS_INIT;
     options.out_format = format;
     const mbd_status status = mbd_gather(job->replies, terms_of(job), &options, out, error);
@@ -121,10 +121,10 @@ static mbd_status join_parts(const lookup *job, float *out, mbd_error *error) {
     if (job->request.own_sums)
         add_to_own_sums(job);
     else
-        TRY(mbd_bag(job->replies, terms_of(job), &options, out, error));
+        MBD_TRY(mbd_bag(job->replies, terms_of(job), &options, out, error));
     const int64_t width = job->table->info->width;
     for (int64_t bag = 0; asked->mode == MBD_BAG_MEAN && bag < asked->bags; bag++) {
-        const float divisor = (float)most(job->request.sizes[bag], 1);
+        const float divisor = (float)mbd_max(job->request.sizes[bag], 1);
         for (int64_t column = 0; column < width; column++)
             out[bag * width + column] /= divisor;
     }
@@ -132,7 +132,7 @@ static mbd_status join_parts(const lookup *job, float *out, mbd_error *error) {
 }
 
 static mbd_status bag(lookup *job, void *out, mbd_error *error) {
-    TRY(fetch(job, MBD_STEP_BAG, error));
+    MBD_TRY(fetch(job, MBD_STEP_BAG, error));
     if (job->summed)
         return join_parts(job, out, error);
     mbd_bag_options options = job->batch.options;
@@ -161,9 +161,9 @@ static mbd_status take_means(lookup *job, mbd_error *error) {
     const int64_t batch = job->batch.options.bags;
     const int64_t width = job->table->info->width;
     float *means = NULL;
-    TRY(mbd_reserve(job->table->group, MBD_ROOM_VALUES, batch * width, sizeof *means,
-                    (void *)&means, error));
-    TRY(join_parts(job, means, error));
+    MBD_TRY(mbd_reserve(job->table->group, MBD_ROOM_VALUES, batch * width, sizeof *means,
+                        (void *)&means, error));
+    MBD_TRY(join_parts(job, means, error));
     job->request.term_count = batch;
     for (int32_t position = 0; position < batch; position++)
         job->request.terms[position] = position;

@@ -28,9 +28,9 @@ static mbd_status address_notes(mbd_mpi_group *group, mbd_note own, mbd_error *e
     mbd_link *link = &group->link;
     const bool gone = group->left || (group->leaving && own.step != MBD_STEP_LEAVE);
     if (gone || link->broken)
-        return FAIL(error, MBD_ERROR_DEVICE, "%s",
-                    gone ? "the table's ranks have left their group"
-                         : "MPI has failed in an earlier call");
+        return MBD_FAIL(error, MBD_ERROR_DEVICE, "%s",
+                        gone ? "the table's ranks have left their group"
+                             : "MPI has failed in an earlier call");
     if (link->posted) /* they are on their way */
         return MBD_OK;
     mbd_note *heard = group->notes;
@@ -47,7 +47,7 @@ static mbd_status address_notes(mbd_mpi_group *group, mbd_note own, mbd_error *e
 
 mbd_status mbd_offer_to_leave(mbd_mpi_group *group, bool *all_here, mbd_error *error) {
     group->leaving = true;
-    TRY(address_notes(group, (mbd_note){.step = MBD_STEP_LEAVE}, error));
+    MBD_TRY(address_notes(group, (mbd_note){.step = MBD_STEP_LEAVE}, error));
     return mbd_link_poll(&group->link, all_here, error);
 }
 
@@ -56,14 +56,14 @@ static mbd_status spread_failure(mbd_mpi_group *group, int failed, mbd_error *er
     mbd_link *link = &group->link;
     mbd_error *failure = &group->info.failure;
     if (link->rank == failed) {
-        mbd_mpi_fail(failure, error->status, "rank %d: %s", failed, error->message);
+        mbd_error_set(failure, error->status, 0, "rank %d: %s", failed, error->message);
         failure->system_error = error->system_error;
         for (int rank = 0; rank < link->ranks; rank++)
             link->transfers[rank] = (mbd_transfer){.out = failure, .out_bytes = sizeof *failure};
     } else {
         link->transfers[failed] = (mbd_transfer){.in = failure, .in_bytes = sizeof *failure};
     }
-    TRY(mbd_link_exchange(link, false, error));
+    MBD_TRY(mbd_link_exchange(link, false, error));
     group->info.failures++;
     *error = *failure;
     return error->status;
@@ -77,9 +77,9 @@ static bool goes_along(const mbd_note *note, const mbd_note *leader) {
 
 static mbd_status hold_meeting(mbd_mpi_group *group, mbd_note own, mbd_note *agreed,
                                mbd_error *error) {
-    TRY(address_notes(group, own, error));
+    MBD_TRY(address_notes(group, own, error));
     const bool within_call = own.step == MBD_STEP_READY && !group->link.crowded;
-    TRY(mbd_link_exchange(&group->link, within_call, error));
+    MBD_TRY(mbd_link_exchange(&group->link, within_call, error));
     const mbd_note *notes = group->notes;
     const int ranks = group->info.ranks;
     int leader = 0;
@@ -113,8 +113,8 @@ mbd_status mbd_meet(mbd_mpi_group *group, mbd_step step, int64_t table, mbd_note
 mbd_status mbd_mpi_agree(mbd_mpi_group *group, mbd_status status, mbd_error *error) {
     mbd_error unexplained;
     if (!error)
-        mbd_mpi_fail(error = &unexplained, status, "it failed, and gave no reason");
-    REQUIRE(group, error);
+        mbd_error_set(error = &unexplained, status, 0, "it failed, and gave no reason");
+    MBD_REQUIRE(group, error);
     if (status != MBD_OK)
         error->status = status;
     return hold_meeting(group, (mbd_note){.step = MBD_STEP_AGREE, .failed = status != MBD_OK}, NULL,
@@ -136,13 +136,13 @@ mbd_status mbd_pool(mbd_mpi_group *group, mbd_step step, const void *data, int64
     const int ranks = group->info.ranks;
     for (int rank = 0; rank < ranks; rank++)
         peers[rank].ask = (mbd_ask){.count = bytes};
-    TRY(mbd_meet(group, step, 0, NULL, error));
+    MBD_TRY(mbd_meet(group, step, 0, NULL, error));
     int64_t total = 0;
     for (int rank = 0; rank < ranks; total += peers[rank++].asked.count)
         peers[rank].first_asked = total;
     uint8_t *pool = NULL;
-    TRY(mbd_reserve(group, MBD_ROOM_ASKED, total, 1, (void *)&pool, error));
-    TRY(mbd_meet_ready(group, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_ASKED, total, 1, (void *)&pool, error));
+    MBD_TRY(mbd_meet_ready(group, error));
     uint8_t *own = pool + peers[group->info.rank].first_asked;
     if (bytes)
         memcpy(own, data, (size_t)bytes);
@@ -154,10 +154,10 @@ mbd_status mbd_pool(mbd_mpi_group *group, mbd_step step, const void *data, int64
 }
 
 mbd_status mbd_match(mbd_mpi_group *group, const char *what, const char *text, mbd_error *error) {
-    REQUIRE(what, error);
-    REQUIRE(text, error);
+    MBD_REQUIRE(what, error);
+    MBD_REQUIRE(text, error);
     const void *all = NULL;
-    TRY(mbd_pool(group, MBD_STEP_MATCH, text, (int64_t)strlen(text) + 1, &all, error));
+    MBD_TRY(mbd_pool(group, MBD_STEP_MATCH, text, (int64_t)strlen(text) + 1, &all, error));
     for (int rank = 1; rank < group->info.ranks; rank++) {
         const char *other = (const char *)all + group->peers[rank].first_asked;
         if (strcmp(all, other) != 0)
@@ -171,7 +171,7 @@ mbd_status mbd_match(mbd_mpi_group *group, const char *what, const char *text, m
 mbd_status mbd_mpi_match(mbd_mpi_group *group, const char *what, const char *text,
                          mbd_error *error) {
     PROVIDE(error);
-    REQUIRE(group, error);
+    MBD_REQUIRE(group, error);
     const int64_t failures = group->info.failures;
     return mbd_conclude(group, failures, mbd_match(group, what, text, error), error);
 }

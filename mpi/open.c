@@ -13,16 +13,16 @@ static mbd_status open_file(mbd_mpi_group *group, const char *path, mbd_file **f
         return opened;
     const bool lacks = opened != MBD_OK;
     const void *all = NULL;
-    TRY(mbd_pool(group, MBD_STEP_OPEN, &lacks, sizeof lacks, &all, error));
+    MBD_TRY(mbd_pool(group, MBD_STEP_OPEN, &lacks, sizeof lacks, &all, error));
     if (!memchr(all, true, (size_t)group->info.ranks))
         return MBD_OK;
 
     /* What is missing may be shards, whose headers the ranks that have them can send. */
     mbd_outline own;
-    TRY(mbd_file_outline(path, &own, error));
+    MBD_TRY(mbd_file_outline(path, &own, error));
     const mbd_status pooled = mbd_pool(group, MBD_STEP_OPEN, own.data, own.bytes, &all, error);
     free(own.data);
-    TRY(pooled);
+    MBD_TRY(pooled);
     const mbd_peer *last = &group->peers[group->info.ranks - 1];
     const mbd_outline outline = {(void *)all, last->first_asked + last->asked.count};
     return lacks ? mbd_file_open_outlined(path, outline, file, error) : MBD_OK;
@@ -56,8 +56,8 @@ static mbd_status inspect(mbd_mpi_group *group, const mbd_file *file, mbd_open_o
                           int64_t rows, mbd_offer *offer, mbd_error *error) {
     options.memory = 0;
     mbd_table *present = NULL;
-    TRY(mbd_file_table_part(file, &options, offer->first_present, offer->present_rows, &present,
-                            error));
+    MBD_TRY(mbd_file_table_part(file, &options, offer->first_present, offer->present_rows, &present,
+                                error));
     mbd_status status = match_tables(group, present, rows, options.tensor, error);
     if (status == MBD_OK)
         status = mbd_take_samples(group, present, rows, offer, error);
@@ -71,18 +71,19 @@ static mbd_status open_table(mbd_mpi_group *group, const mbd_file *file,
     mbd_open_options options = MBD_OPEN_OPTIONS_INIT;
     mbd_mpi_options spread = MBD_MPI_OPTIONS_INIT;
     mbd_table_extent extent;
-    TRY(mbd_mpi_read_options(&options, given, error));
-    TRY(mbd_mpi_read_options(&spread, given_spread, error));
+    MBD_READ_OPTIONS(options, given, error);
+    MBD_READ_OPTIONS(spread, given_spread, error);
     if (spread.rows < -1)
-        return FAIL(error, MBD_ERROR_ARGUMENT, "a rank cannot hold %" PRId64 " rows", spread.rows);
-    TRY(mbd_file_table_extent(file, &options, &extent, error));
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "a rank cannot hold %" PRId64 " rows",
+                        spread.rows);
+    MBD_TRY(mbd_file_table_extent(file, &options, &extent, error));
     mbd_offer offer = {spread.rows, extent.first_present, extent.present_rows, {0}};
     const int64_t *starts = NULL;
-    TRY(inspect(group, file, options, extent.rows, &offer, error));
-    TRY(mbd_choose_shares(group, &offer, &extent, &starts, error));
+    MBD_TRY(inspect(group, file, options, extent.rows, &offer, error));
+    MBD_TRY(mbd_choose_shares(group, &offer, &extent, &starts, error));
     const int64_t *own = starts + group->info.rank;
     mbd_table *own_rows = NULL;
-    TRY(mbd_file_table_part(file, &options, own[0], own[1] - own[0], &own_rows, error));
+    MBD_TRY(mbd_file_table_part(file, &options, own[0], own[1] - own[0], &own_rows, error));
     return mbd_spread_new(group, own_rows, starts, &spread, table, error);
 }
 
@@ -98,18 +99,18 @@ static mbd_status open_path(mbd_mpi_group *group, const char *path, const mbd_op
 
 static mbd_status join_rows(mbd_mpi_group *group, const mbd_table *own_rows,
                             const mbd_mpi_options *given, mbd_table **table, mbd_error *error) {
-    REQUIRE(own_rows, error);
+    MBD_REQUIRE(own_rows, error);
     mbd_mpi_options spread = MBD_MPI_OPTIONS_INIT;
-    TRY(mbd_mpi_read_options(&spread, given, error));
+    MBD_READ_OPTIONS(spread, given, error);
     if (mbd_table_device(own_rows))
-        return FAIL(error, MBD_ERROR_UNSUPPORTED, "a rank's rows must be on the CPU, not on %s",
-                    mbd_device_describe(mbd_table_device(own_rows))->name);
+        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED, "a rank's rows must be on the CPU, not on %s",
+                        mbd_device_describe(mbd_table_device(own_rows))->name);
     const mbd_offer offer = {.rows = mbd_table_describe(own_rows)->rows};
     const int64_t *starts = NULL;
     mbd_table *kept = NULL;
-    TRY(match_tables(group, own_rows, -1, NULL, error));
-    TRY(mbd_choose_shares(group, &offer, NULL, &starts, error));
-    TRY(mbd_table_to(own_rows, NULL, NULL, &kept, error));
+    MBD_TRY(match_tables(group, own_rows, -1, NULL, error));
+    MBD_TRY(mbd_choose_shares(group, &offer, NULL, &starts, error));
+    MBD_TRY(mbd_table_to(own_rows, NULL, NULL, &kept, error));
     return mbd_spread_new(group, kept, starts, &spread, table, error);
 }
 
@@ -118,20 +119,21 @@ static mbd_status open_layer(mbd_mpi_group *group, const mbd_file *file, int64_t
                              mbd_engram **engram, mbd_error *error) {
     mbd_engram_options options = MBD_ENGRAM_OPTIONS_INIT;
     char name[MBD_MAX_ENGRAM_NAME];
-    TRY(mbd_mpi_read_options(&options, given, error));
+    MBD_READ_OPTIONS(options, given, error);
     if (options.table)
-        return FAIL(error, MBD_ERROR_ARGUMENT,
-                    "a layer that is given its table opens as any other");
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                        "a layer that is given its table opens as any other");
     if (options.pack)
-        return FAIL(error, MBD_ERROR_UNSUPPORTED,
-                    "the table of a layer on MPI ranks is not packed");
-    TRY(mbd_file_engram_table_name(file, layer, name, error));
+        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
+                        "the table of a layer on MPI ranks is not packed");
+    MBD_TRY(mbd_file_engram_table_name(file, layer, name, error));
     mbd_open_options rows = MBD_OPEN_OPTIONS_INIT;
     rows.tensor = name;
     rows.memory = options.memory;
     rows.no_hot_tier = options.no_hot_tier;
     mbd_table *table = NULL;
-    TRY(open_table(group, file, &rows, spread, &table, error));
+    MBD_TRY(open_table(group, file, &rows, spread, &table, error));
+    options.size = sizeof options;
     options.table = table;
     const mbd_status status = mbd_file_engram(file, layer, &options, engram, error);
     mbd_table_close(table);
@@ -150,19 +152,19 @@ static mbd_status open_layer_at(mbd_mpi_group *group, const char *path, int64_t 
 }
 
 /* The body of a call that leaves something at `made` on every rank, or on none. */
-#define OPEN_TOGETHER(group, made, opening, close, error)                                      \
-    PROVIDE(error);                                                                            \
-    REQUIRE(group, error);                                                                     \
-    if (!(made))                                                                               \
-        return mbd_mpi_agree(group, FAIL(error, MBD_ERROR_ARGUMENT, #made " is NULL"), error); \
-    *(made) = NULL;                                                                            \
-    const int64_t failures = (group)->info.failures;                                           \
-    const mbd_status status = mbd_conclude(group, failures, opening, error);                   \
-    if (status != MBD_OK) {                                                                    \
-        close(*(made));                                                                        \
-        *(made) = NULL;                                                                        \
-    }                                                                                          \
-    mbd_tidy(group);                                                                           \
+#define OPEN_TOGETHER(group, made, opening, close, error)                                          \
+    PROVIDE(error);                                                                                \
+    MBD_REQUIRE(group, error);                                                                     \
+    if (!(made))                                                                                   \
+        return mbd_mpi_agree(group, MBD_FAIL(error, MBD_ERROR_ARGUMENT, #made " is NULL"), error); \
+    *(made) = NULL;                                                                                \
+    const int64_t failures = (group)->info.failures;                                               \
+    const mbd_status status = mbd_conclude(group, failures, opening, error);                       \
+    if (status != MBD_OK) {                                                                        \
+        close(*(made));                                                                            \
+        *(made) = NULL;                                                                            \
+    }                                                                                              \
+    mbd_tidy(group);                                                                               \
     return status
 
 mbd_status mbd_mpi_file_open(mbd_mpi_group *group, const char *path, mbd_file **file,

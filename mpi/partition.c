@@ -4,7 +4,7 @@
 /* Up to this many ranks, it is quicker to offer each id to all than to find its owner. */
 enum { FEW_RANKS = 3 };
 
-INLINE int64_t bag_start(const mbd_batch *batch, int64_t bag) {
+MBD_INLINE int64_t bag_start(const mbd_batch *batch, int64_t bag) {
     const mbd_ids offsets = batch->options.offsets;
     if (offsets.format == MBD_FORMAT_AUTO)
         return bag * (batch->ids.count / batch->options.bags);
@@ -13,8 +13,8 @@ INLINE int64_t bag_start(const mbd_batch *batch, int64_t bag) {
 
 /* These loops are compiled once for each type of id, and once more for the usual case of neither
  * padding nor weights. */
-INLINE void count_by_owner(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, bool plain,
-                           int64_t *restrict counts) {
+MBD_INLINE void count_by_owner(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids,
+                               bool plain, int64_t *restrict counts) {
     const bool has_padding = !plain && batch->options.has_padding;
     for (int64_t i = 0; i < ids.count; i++) {
         const int64_t id = mbd_id_of(ids, i);
@@ -42,8 +42,8 @@ static void end_bag(mbd_mpi_group *group, int64_t bag, mbd_lookup_request *reque
     }
 }
 
-INLINE void deal(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, bool plain,
-                 mbd_lookup_request *request) {
+MBD_INLINE void deal(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, bool plain,
+                     mbd_lookup_request *request) {
     const bool has_padding = !plain && batch->options.has_padding;
     const float *weights = plain ? NULL : batch->options.weights;
     int64_t *cursors = table->group->cursors;
@@ -65,8 +65,8 @@ INLINE void deal(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, b
 
 /* Every id is written to every rank's list, but only its owner's cursor moves on, so there is no
  * branch and the cursors stay in registers. `ranks` is a constant. */
-INLINE void sift(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, bool plain,
-                 int ranks, mbd_lookup_request *request) {
+MBD_INLINE void sift(const mbd_spread *table, const mbd_batch *batch, mbd_ids ids, bool plain,
+                     int ranks, mbd_lookup_request *request) {
     const bool has_padding = !plain && batch->options.has_padding;
     const float *weights = plain ? NULL : batch->options.weights;
     mbd_mpi_group *group = table->group;
@@ -116,22 +116,23 @@ static mbd_status make_room(mbd_spread *table, const mbd_batch *batch, mbd_looku
         group->cursors[rank] = ids;
         ids += count;
         const bool in_place = batch->own_sums && rank == group->info.rank;
-        partial += in_place ? options->bags : least(count, options->bags);
+        partial += in_place ? options->bags : mbd_min(count, options->bags);
     }
     *request = (mbd_lookup_request){.reply_count = partial, .own_sums = batch->own_sums};
     const int64_t word = sizeof(int32_t);
-    TRY(mbd_reserve(group, MBD_ROOM_REQUEST, ids, word, (void *)&request->rows, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_REQUEST, ids, word, (void *)&request->rows, error));
     if (options->weights)
-        TRY(mbd_reserve(group, MBD_ROOM_WEIGHTS, ids, word, (void *)&request->weights, error));
-    TRY(mbd_reserve(group, MBD_ROOM_OFFSETS, partial, word, (void *)&request->offsets, error));
-    TRY(mbd_reserve(group, MBD_ROOM_TERMS, partial, word, (void *)&request->terms, error));
-    TRY(mbd_reserve(group, MBD_ROOM_BAGS, 2 * options->bags, word, (void *)&request->sizes, error));
+        MBD_TRY(mbd_reserve(group, MBD_ROOM_WEIGHTS, ids, word, (void *)&request->weights, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_OFFSETS, partial, word, (void *)&request->offsets, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_TERMS, partial, word, (void *)&request->terms, error));
+    MBD_TRY(
+        mbd_reserve(group, MBD_ROOM_BAGS, 2 * options->bags, word, (void *)&request->sizes, error));
     request->first_terms = request->sizes + options->bags;
     return MBD_OK;
 }
 
-INLINE mbd_status partition(mbd_spread *table, const mbd_batch *batch, mbd_format format,
-                            bool plain, mbd_lookup_request *request, mbd_error *error) {
+MBD_INLINE mbd_status partition(mbd_spread *table, const mbd_batch *batch, mbd_format format,
+                                bool plain, mbd_lookup_request *request, mbd_error *error) {
     mbd_mpi_group *group = table->group;
     const mbd_ids ids = {batch->ids.data, batch->ids.count, format};
     /* Sifting needs room for every id in every list, which must still be counted in 32 bits. */
@@ -142,7 +143,7 @@ INLINE mbd_status partition(mbd_spread *table, const mbd_batch *batch, mbd_forma
         group->cursors[rank] = sifts ? ids.count : 0;
     if (!sifts)
         count_by_owner(table, batch, ids, plain, group->cursors);
-    TRY(make_room(table, batch, request, error));
+    MBD_TRY(make_room(table, batch, request, error));
     if (sifts && ranks == 2)
         sift(table, batch, ids, plain, 2, request);
     else if (sifts)

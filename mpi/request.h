@@ -30,7 +30,7 @@ typedef struct mbd_batch {
     float *own_sums;
 } mbd_batch;
 
-INLINE int64_t mbd_id_of(mbd_ids ids, int64_t position) {
+MBD_INLINE int64_t mbd_id_of(mbd_ids ids, int64_t position) {
     return ids.format == MBD_I64 ? ((const int64_t *)ids.data)[position]
                                  : ((const int32_t *)ids.data)[position];
 }

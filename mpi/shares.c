@@ -11,12 +11,12 @@ mbd_status mbd_take_samples(mbd_mpi_group *group, const mbd_table *present, int6
                             mbd_offer *offer, mbd_error *error) {
     const int64_t bytes = mbd_encoded_row_bytes(present);
     void *row = NULL;
-    TRY(mbd_reserve(group, MBD_ROOM_VALUES, 1, bytes, (void *)&row, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_VALUES, 1, bytes, (void *)&row, error));
     for (int sample = 0; sample < MBD_SAMPLES; sample++) {
         const int64_t id = sampled_row(rows, sample) - offer->first_present;
         if (id < 0 || id >= offer->present_rows)
             continue;
-        TRY(mbd_gather_encoded(present, mbd_ids64(&id, 1), row, error));
+        MBD_TRY(mbd_gather_encoded(present, mbd_ids64(&id, 1), row, error));
         offer->samples[sample] = mbd_mpi_hash(row, (size_t)bytes) | 1;
     }
     return MBD_OK;
@@ -48,10 +48,10 @@ static void share_evenly(const mbd_offer *offers, int ranks, const mbd_table_ext
     const int64_t steps = (rows + step - 1) / step;
     for (int rank = 1; rank < ranks; rank++) {
         const mbd_offer *before = &offers[rank - 1];
-        int64_t start = least((steps / ranks * rank + least(rank, steps % ranks)) * step, rows);
+        int64_t start = mbd_min((steps / ranks * rank + mbd_min(rank, steps % ranks)) * step, rows);
         if (before->present_rows)
-            start = least(start, before->first_present + before->present_rows);
-        starts[rank] = most(most(start, offers[rank].first_present), starts[rank - 1]);
+            start = mbd_min(start, before->first_present + before->present_rows);
+        starts[rank] = mbd_max(mbd_max(start, offers[rank].first_present), starts[rank - 1]);
     }
     starts[ranks] = rows;
 }
@@ -60,7 +60,8 @@ static mbd_status share_as_told(mbd_mpi_group *group, const mbd_offer *offers,
                                 const mbd_table_extent *extent, int64_t *starts, mbd_error *error) {
     const int ranks = group->info.ranks;
     for (int rank = 0; rank < ranks; rank++)
-        starts[rank + 1] = starts[rank] + least(offers[rank].rows, INT64_C(1) + MBD_MPI_MAX_COUNT);
+        starts[rank + 1] =
+            starts[rank] + mbd_min(offers[rank].rows, INT64_C(1) + MBD_MPI_MAX_COUNT);
     if (extent && starts[ranks] != extent->rows)
         return FAIL_TOGETHER(group, error, MBD_ERROR_ARGUMENT,
                              "the ranks' shares add up to %" PRId64
@@ -75,8 +76,8 @@ mbd_status mbd_choose_shares(mbd_mpi_group *group, const mbd_offer *own,
     const int ranks = group->info.ranks;
     int64_t *starts = NULL;
     const void *pooled = NULL;
-    TRY(mbd_reserve(group, MBD_ROOM_TERMS, ranks + 1, sizeof *starts, (void *)&starts, error));
-    TRY(mbd_pool(group, MBD_STEP_OPEN, own, sizeof *own, &pooled, error));
+    MBD_TRY(mbd_reserve(group, MBD_ROOM_TERMS, ranks + 1, sizeof *starts, (void *)&starts, error));
+    MBD_TRY(mbd_pool(group, MBD_STEP_OPEN, own, sizeof *own, &pooled, error));
     /* Every rank gets this far or none does, so all count alike. */
     group->serials++;
     const mbd_offer *offers = pooled;
@@ -86,11 +87,11 @@ mbd_status mbd_choose_shares(mbd_mpi_group *group, const mbd_offer *own,
                                  "of ranks 0 and %d, only one states its share of the rows", rank);
     starts[0] = 0;
     if (extent)
-        TRY(compare_samples(group, offers, extent->rows, error));
+        MBD_TRY(compare_samples(group, offers, extent->rows, error));
     if (extent && own->rows < 0)
         share_evenly(offers, ranks, extent, starts);
     else
-        TRY(share_as_told(group, offers, extent, starts, error));
+        MBD_TRY(share_as_told(group, offers, extent, starts, error));
     for (int rank = 0; rank < ranks; rank++)
         if (starts[rank + 1] - starts[rank] > MBD_MPI_MAX_COUNT)
             return FAIL_TOGETHER(group, error, MBD_ERROR_UNSUPPORTED,

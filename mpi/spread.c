@@ -18,9 +18,9 @@ static size_t list_statistics(void *context, mbd_statistic out[MBD_MAX_STATISTIC
         {"bytes_received", group->link.bytes_received},
         {"bytes_sent_by_all", group->all_bytes_sent},
     };
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
+    for (size_t i = 0; i < MBD_COUNT(counts); i++)
         out[i] = (mbd_statistic){.name = counts[i].name, .integer = counts[i].value};
-    return COUNT_OF(counts);
+    return MBD_COUNT(counts);
 }
 
 static void release(void *context) {
@@ -55,7 +55,7 @@ mbd_status mbd_spread_new(mbd_mpi_group *group, mbd_table *own_rows, const int64
     mbd_spread *made = malloc(sizeof *made + start_bytes);
     if (!made) {
         mbd_table_close(own_rows);
-        return FAIL_MEMORY(error, sizeof *made + start_bytes);
+        return MBD_FAIL_MEMORY(error, sizeof *made + start_bytes);
     }
     *made = (mbd_spread){.group = group,
                          .serial = group->serials,
@@ -100,12 +100,12 @@ const mbd_table *mbd_mpi_own_rows(const mbd_table *table, const int64_t **starts
 }
 
 /* The body of a call that runs an operation of the core's on a spread table. */
-#define RUN_TOGETHER(table, operation, error)                                             \
-    PROVIDE(error);                                                                       \
-    const mbd_spread *spread = spread_of(table);                                          \
-    if (!spread)                                                                          \
-        return FAIL(error, MBD_ERROR_ARGUMENT, "the table is not spread over MPI ranks"); \
-    const int64_t failures = spread->group->info.failures;                                \
+#define RUN_TOGETHER(table, operation, error)                                                 \
+    PROVIDE(error);                                                                           \
+    const mbd_spread *spread = spread_of(table);                                              \
+    if (!spread)                                                                              \
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the table is not spread over MPI ranks"); \
+    const int64_t failures = spread->group->info.failures;                                    \
     return mbd_conclude(spread->group, failures, operation, error)
 
 mbd_status mbd_mpi_gather(const mbd_table *table, mbd_ids ids, const mbd_gather_options *options,
@@ -143,7 +143,7 @@ static mbd_status serve_operation(mbd_mpi_group *group, mbd_note agreed, mbd_err
         table = table->next;
     (void)pthread_mutex_unlock(&group->lock);
     if (!table)
-        return FAIL(error, MBD_ERROR_ARGUMENT, "it has closed the table that others are using");
+        return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "it has closed the table that others are using");
     const mbd_status status =
         (agreed.step == MBD_STEP_GEMV ? mbd_serve_gemv : mbd_serve_lookup)(table, error);
     mbd_tidy(group);
@@ -154,17 +154,17 @@ static mbd_status serve(mbd_mpi_group *group, mbd_error *error) {
     for (;;) {
         mbd_note agreed = {0};
         mbd_ask_nothing(group);
-        TRY(mbd_meet(group, MBD_STEP_SERVE, 0, &agreed, error));
+        MBD_TRY(mbd_meet(group, MBD_STEP_SERVE, 0, &agreed, error));
         if (agreed.step == MBD_STEP_SERVE)
             return MBD_OK;
         if (agreed.step != MBD_STEP_AGREE)
-            TRY(serve_operation(group, agreed, error));
+            MBD_TRY(serve_operation(group, agreed, error));
     }
 }
 
 mbd_status mbd_mpi_serve(mbd_mpi_group *group, mbd_error *error) {
     PROVIDE(error);
-    REQUIRE(group, error);
+    MBD_REQUIRE(group, error);
     const int64_t failures = group->info.failures;
     const mbd_status status = serve(group, error);
     return status == MBD_OK ? MBD_OK : mbd_conclude(group, failures, status, error);

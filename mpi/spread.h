@@ -31,19 +31,19 @@ typedef struct mbd_spread {
 mbd_status mbd_spread_new(mbd_mpi_group *group, mbd_table *own_rows, const int64_t *starts,
                           const mbd_mpi_options *options, mbd_table **table, mbd_error *error);
 
-INLINE int mbd_owner_of(const mbd_spread *table, int64_t row) {
+MBD_INLINE int mbd_owner_of(const mbd_spread *table, int64_t row) {
     int rank = table->guesses[row >> table->shift];
     while (__builtin_expect(row >= table->starts[rank + 1], 0))
         rank++;
     return rank;
 }
 
-INLINE int64_t mbd_share_of(const mbd_spread *table, int rank) {
+MBD_INLINE int64_t mbd_share_of(const mbd_spread *table, int rank) {
     return table->starts[rank + 1] - table->starts[rank];
 }
 
 /* Ends a read of this rank's rows. */
-INLINE mbd_status mbd_check_own_files(const mbd_spread *table, mbd_error *error) {
+MBD_INLINE mbd_status mbd_check_own_files(const mbd_spread *table, mbd_error *error) {
     return table->options.check_files ? mbd_table_check_files(table->own_rows, error) : MBD_OK;
 }
 

@@ -78,7 +78,8 @@ static mbd_status make_room(trade *deal, mbd_error *error) {
         /* Rounded up, so that one rank's encoded rows leave the next one's floats aligned. */
         bytes += (replies_to(peer->asked) * reply_size(deal->table, peer->asked) + 63) & -64;
     }
-    TRY(mbd_reserve(group, MBD_ROOM_ASKED, items, sizeof(int32_t), (void *)&deal->asked, error));
+    MBD_TRY(
+        mbd_reserve(group, MBD_ROOM_ASKED, items, sizeof(int32_t), (void *)&deal->asked, error));
     return mbd_reserve(group, MBD_ROOM_ANSWERS, bytes, 1, (void *)&deal->answers, error);
 }
 
@@ -92,7 +93,7 @@ static mbd_status swap_requests(const trade *deal, mbd_error *error) {
                     array_for(deal->request, peer, which), 4 * items_in(peer->ask, which),
                     array_from(deal, peer, which), 4 * items_in(peer->asked, which)};
         }
-        TRY(mbd_link_exchange(&group->link, true, error));
+        MBD_TRY(mbd_link_exchange(&group->link, true, error));
     }
     return MBD_OK;
 }
@@ -106,10 +107,10 @@ static mbd_status answer_all(const trade *deal, mbd_error *error) {
         for (array which = ROWS; which < ARRAYS; which++)
             arrays[which] =
                 own ? array_for(deal->request, peer, which) : array_from(deal, peer, which);
-        TRY(answer(table, peer->asked, arrays,
-                   own ? replies_from(table, deal->request, peer)
-                       : deal->answers + peer->first_answer,
-                   error));
+        MBD_TRY(answer(table, peer->asked, arrays,
+                       own ? replies_from(table, deal->request, peer)
+                           : deal->answers + peer->first_answer,
+                       error));
     }
     return mbd_check_own_files(table, error);
 }
@@ -135,20 +136,20 @@ static mbd_status swap_replies(const trade *deal, mbd_error *error) {
 static mbd_status carry_out(mbd_spread *table, const mbd_lookup_request *request,
                             mbd_error *error) {
     trade deal = {.table = table, .request = request};
-    TRY(make_room(&deal, error));
-    TRY(mbd_meet_ready(table->group, error));
-    TRY(swap_requests(&deal, error));
-    TRY(answer_all(&deal, error));
-    TRY(mbd_meet_ready(table->group, error));
+    MBD_TRY(make_room(&deal, error));
+    MBD_TRY(mbd_meet_ready(table->group, error));
+    MBD_TRY(swap_requests(&deal, error));
+    MBD_TRY(answer_all(&deal, error));
+    MBD_TRY(mbd_meet_ready(table->group, error));
     return swap_replies(&deal, error);
 }
 
 mbd_status mbd_request_trade(mbd_spread *table, mbd_step step, mbd_lookup_request *request,
                              mbd_error *error) {
     const mbd_ask form = table->group->peers[0].ask;
-    TRY(mbd_reserve(table->group, MBD_ROOM_REPLIES, request->reply_count + 1,
-                    reply_size(table, form), (void *)&request->replies, error));
-    TRY(mbd_meet(table->group, step, table->serial, NULL, error));
+    MBD_TRY(mbd_reserve(table->group, MBD_ROOM_REPLIES, request->reply_count + 1,
+                        reply_size(table, form), (void *)&request->replies, error));
+    MBD_TRY(mbd_meet(table->group, step, table->serial, NULL, error));
     return carry_out(table, request, error);
 }
 

@@ -42,7 +42,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "backends/dpu": (*FOUNDATION, "src/codec", "src/device"),
     "cli": ("bench/bench.h",),
     "preload": ("src/platform/clock.h", "src/profile/allocation_ring.h"),
-    "mpi": (),
+    "mpi": ("src/base/options.h",),
     "python": (),
     "examples": (),
 }

@@ -17,10 +17,12 @@ static bool check_replaceable(const char *path) {
         return true;
     char line[1024] = "";
     FILE *old = fopen(path, "r");
-    const bool generated = old && fgets(line, sizeof line, old) && strstr(line, MBD_GENERATED_MARK);
+    const int fault = old && fgets(line, sizeof line, old) ? 0 : errno;
     if (old)
         fclose(old);
-    return generated ||
+    if (fault)
+        return FAIL("cannot read %s, to see who wrote it: %s", path, strerror(fault));
+    return strstr(line, MBD_GENERATED_MARK) ||
            FAIL("%s was not written by membound: remove it, or choose another name", path);
 }
 

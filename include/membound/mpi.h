@@ -30,7 +30,7 @@ MBD_API mbd_status mbd_mpi_load(const char *library, mbd_mpi_calls *calls, char 
 
 typedef struct mbd_mpi_group mbd_mpi_group;
 
-/* Makes a group over a private copy of an intracommunicator. */
+/* Makes a group over a private copy of an intracommunicator. 0 stands for MPI_COMM_NULL. */
 MBD_API mbd_status mbd_mpi_join_with(const mbd_mpi_calls *calls, uintptr_t communicator,
                                      mbd_mpi_group **group, mbd_error *error);
 
@@ -52,12 +52,13 @@ static inline mbd_status mbd_mpi_join(MPI_Comm communicator, mbd_mpi_group **gro
         (uintptr_t)MPI_BYTE,
         (uintptr_t)MPI_ERRORS_RETURN,
     };
-    return mbd_mpi_join_with(&calls, (uintptr_t)communicator, group, error);
+    return mbd_mpi_join_with(&calls, communicator == MPI_COMM_NULL ? 0 : (uintptr_t)communicator,
+                             group, error);
 }
 #endif
 
 /* For a program that makes no MPI calls of its own: loads the launcher's MPI, initialises it and
- * joins every rank. Leaving this group finalises MPI. */
+ * joins every rank. Leaving this group finalises MPI, which cannot be started again. */
 MBD_API mbd_status mbd_mpi_start(mbd_mpi_group **group, mbd_error *error);
 
 /* Comes before MPI_Finalize. The group's tables can then only be closed. Accepts NULL. */

@@ -201,8 +201,10 @@ static PyObject *locate_field(PyObject *self, PyObject *arguments) {
     (void)self;
     mbd_layout *layout = NULL;
     int field = 0;
+    PyObject *array = NULL;
     Py_buffer out;
-    if (!PyArg_ParseTuple(arguments, "O&iw*", parse_layout, &layout, &field, &out))
+    if (!PyArg_ParseTuple(arguments, "O&iO", parse_layout, &layout, &field, &array) ||
+        PyObject_GetBuffer(array, &out, PyBUF_WRITABLE) < 0)
         return NULL;
     mbd_error error;
     const int64_t count = out.len / 8;

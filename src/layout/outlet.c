@@ -13,13 +13,17 @@ static bool begins_run(const mbd_pair *pair) {
     return goes_together(pair) && pair->ends[MBD_TO].field->member == 0;
 }
 
-/* 0 unless a tile fills one run of whole lines. Planes would make many short runs, and gain
- * nothing. */
+/* A column of whole planes has a run for each. */
+static int runs_of(const mbd_column *column) {
+    return column->field->plane ? 1 : column->field->bytes;
+}
+
+/* 0 unless a tile fills runs of whole lines. */
 static int64_t run_bytes(const mbd_column *column, int64_t tile) {
     const mbd_segment *segment = column->segment;
-    if (!column->field->plane || segment->word_bytes || tile % segment->lanes)
+    if (segment->word_bytes || tile % segment->lanes)
         return 0;
-    const int64_t bytes = mbd_segment_bytes(segment, tile);
+    const int64_t bytes = mbd_segment_bytes(segment, tile) / runs_of(column);
     return bytes % LINE ? 0 : bytes;
 }
 
@@ -27,14 +31,16 @@ static int64_t run_bytes(const mbd_column *column, int64_t tile) {
 static void redirect_pairs(mbd_outlet *outlet, uint8_t *waiting, uint8_t **starts) {
     mbd_pair *pairs = outlet->stand_in->pairs;
     for (int i = 0; i < outlet->stand_in->pair_count; i++) {
-        const mbd_column *column = &pairs[i].ends[MBD_TO];
+        mbd_column *column = &pairs[i].ends[MBD_TO];
         if (!begins_run(&pairs[i]))
             continue;
-        waiting += LINE;
-        const mbd_outlet_run run = {column->start, waiting, run_bytes(column, outlet->tile)};
-        outlet->runs[outlet->run_count++] = run;
-        starts[column->field->segment] = waiting;
-        waiting += run.bytes;
+        const int64_t bytes = run_bytes(column, outlet->tile);
+        starts[column->field->segment] = waiting + LINE;
+        for (int k = 0; k < runs_of(column); k++, waiting += LINE + bytes)
+            outlet->runs[outlet->run_count++] =
+                (mbd_outlet_run){column->start + k * column->plane, waiting + LINE, bytes};
+        if (!column->field->plane)
+            column->plane = LINE + bytes;
     }
     for (int i = 0; i < outlet->stand_in->pair_count; i++)
         if (goes_together(&pairs[i]))
@@ -48,17 +54,20 @@ bool mbd_outlet_open(mbd_outlet *outlet, const mbd_transfer *transfer,
         return false;
     int64_t waiting = 0;
     int64_t segments = 0;
+    int64_t runs = 0;
     for (int i = 0; i < transfer->pair_count; i++) {
         const mbd_column *column = &transfer->pairs[i].ends[MBD_TO];
         if (!begins_run(&transfer->pairs[i]))
             continue;
         const int64_t bytes = run_bytes(column, tile);
-        if (!bytes || bytes > MOST_WAITING_BYTES - waiting)
+        if (!bytes || bytes > (MOST_WAITING_BYTES - waiting) / runs_of(column))
             return false;
-        waiting += LINE + bytes;
+        waiting += runs_of(column) * (LINE + bytes);
+        runs += runs_of(column);
         segments = mbd_max(segments, column->field->segment + 1);
     }
-    const size_t lists = (size_t)segments * (sizeof(mbd_outlet_run) + sizeof(uint8_t *));
+    const size_t lists =
+        (size_t)runs * sizeof(mbd_outlet_run) + (size_t)segments * sizeof(uint8_t *);
     /* It is zeroed, and the target's padding will come from there. */
     mbd_transfer *stand_in =
         mbd_transfer_new(transfer->pair_count, lists + LINE + (size_t)waiting, NULL);
@@ -76,7 +85,7 @@ bool mbd_outlet_open(mbd_outlet *outlet, const mbd_transfer *transfer,
     *outlet = (mbd_outlet){
         .stand_in = stand_in, .kernels = kernels, .runs = stand_in->extra, .tile = tile};
     uint8_t *end = (uint8_t *)stand_in->extra + lists;
-    redirect_pairs(outlet, end + -(uintptr_t)end % LINE, (uint8_t **)(outlet->runs + segments));
+    redirect_pairs(outlet, end + -(uintptr_t)end % LINE, (uint8_t **)(outlet->runs + runs));
     mbd_plan_routes(stand_in);
     return true;
 }

@@ -7,7 +7,7 @@
 
 #include "layout/transfer.h"
 
-/* What a tile fills of one segment: a multiple of a cache line. */
+/* What a tile fills of one segment, or of one of its planes: a multiple of a cache line. */
 typedef struct mbd_outlet_run {
     uint8_t *target;  /* in slot 0, and once a tile has been sent where the next goes */
     uint8_t *waiting; /* after a spare line, which holds the end of the tile before */

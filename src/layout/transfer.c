@@ -323,13 +323,13 @@ static mbd_status run_records(const job *work, int64_t first, int64_t end, mbd_e
         const bool has_outlet =
             work->from_memory &&
             mbd_outlet_open(&outlet, transfer, work->kernels, work->together_tile);
-        worker at = {.job = work,
-                     .transfer = transfer,
-                     .outlet = has_outlet ? &outlet : NULL,
-                     .buffers = {room[0], room[1]},
-                     .stage = room[2],
-                     .lists = {room[3], room[4]},
-                     .error = error};
+        worker at; /* an initialiser would clear the tiles too, for a fifth of a small call */
+        at.job = work;
+        at.transfer = transfer;
+        at.outlet = has_outlet ? &outlet : NULL;
+        at.buffers[0] = room[0], at.buffers[1] = room[1], at.stage = room[2];
+        at.lists[0] = room[3], at.lists[1] = room[4];
+        at.error = error;
         status = move_records(&at, first, end);
         if (has_outlet)
             mbd_outlet_close(&outlet);

@@ -239,7 +239,7 @@ TEST(hot_and_cold_parts_of_long_records_come_back) {
 /* A call that outgrows the caches writes past them. It must leave what smaller calls leave. */
 TEST(a_large_call_does_what_small_ones_do) {
     enum { COUNT = 560000, PERIOD = 997 };
-    static const char *const texts[] = {"* soa", "b aosoa=16; * aos"};
+    static const char *const texts[] = {"b, c bytesplit; * soa", "b aosoa=16; * aos"};
     const mbd_leaf leaves[] = {{"a", MBD_SCALAR_U64, 0},  {"b", MBD_SCALAR_U64, 8},
                                {"c", MBD_SCALAR_U32, 16}, {"d", MBD_SCALAR_U16, 20},
                                {"e", MBD_SCALAR_U8, 22},  {"f", MBD_SCALAR_U8, 23}};

@@ -7,7 +7,7 @@ if(NOT MPI_C_FOUND OR NOT MPIEXEC_EXECUTABLE)
 endif()
 
 add_executable(test_mpi test_mpi.c)
-target_link_libraries(test_mpi PRIVATE membound_mpi_static MPI::MPI_C m)
+target_link_libraries(test_mpi PRIVATE membound_mpi_static MPI::MPI_C m ${CMAKE_DL_LIBS})
 # It counts the libraries' allocations, and makes them fail.
 target_link_options(test_mpi PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free)

@@ -5,6 +5,7 @@
 #include <membound/mpi.h>
 #include <membound/parts.h>
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
 #include <stdatomic.h>
@@ -426,6 +427,20 @@ static void test_group(MPI_Comm communicator, bool large) {
     leave_before_closing();
 }
 
+/* This program is linked against its MPI, and so holds Open MPI's handles itself. */
+static void test_loading(void) {
+    subject = "loading";
+    mbd_mpi_calls calls;
+    Dl_info library;
+    CHECK(dladdr(dlsym(RTLD_NEXT, "MPI_Isend"), &library));
+    OK(mbd_mpi_load(library.dli_fname, &calls, NULL, &error));
+    CHECK(calls.comm_world == (uintptr_t)MPI_COMM_WORLD && calls.byte == (uintptr_t)MPI_BYTE &&
+          calls.errors_return == (uintptr_t)MPI_ERRORS_RETURN);
+    CHECK(setenv("MEMBOUND_MPI_LIBRARY", library.dli_fname, 1) == 0);
+    FAILS(mbd_mpi_start(&group, &error), MBD_ERROR_ARGUMENT, "only once");
+    FAILS(mbd_mpi_join(MPI_COMM_NULL, &group, &error), MBD_ERROR_ARGUMENT, "MPI_COMM_NULL");
+}
+
 int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &(int){0});
     int own = 0, all = 0;
@@ -433,6 +448,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &all);
     CHECK(all == 4);
     OK(mbd_set_threads(1, &error));
+    test_loading();
     /* Groups of 4, of 3 and 1, and of 2 and 2. */
     for (int boundary = 0; boundary < 3; boundary++) {
         MPI_Comm communicator;
