@@ -155,7 +155,13 @@ static mbd_status measure_text(disk_bench *disk, const char *path, mbd_error *er
         MBD_TRY(gather_batch(&both[0], 0, error));
         MBD_TRY(check_rows(disk, &measured, disk->text[0] - DISK_BATCH, DISK_BATCH, error));
     }
-    disk->text[1] = disk->text[0];
+    /* The pool gets the same pattern half a table further on. Otherwise it would find what membound
+     * has just read in the disk's own cache. */
+    int64_t *moved = pool_take(&disk->memory, (count - untimed) * (int64_t)sizeof(int64_t));
+    MBD_TRY(pool_check(&disk->memory, error));
+    for (int64_t i = untimed; i < count; i++)
+        moved[i - untimed] = (rows[i] + DISK_ROWS / 2) % DISK_ROWS;
+    disk->text[1] = moved;
     mbd_disk_stats before;
     mbd_disk_stats after;
     (void)mbd_table_disk_stats(disk->tables[0], &before);

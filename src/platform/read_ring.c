@@ -7,8 +7,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum {
+    /* The disk starts on these while the next are prepared. */
+    READS_A_SUBMISSION = 32,
+    /* Pinning all the buffers once costs about as much as pinning one for each of this many. */
+    READS_BEFORE_PINNING = 2048,
+};
+
 struct mbd_ring {
     struct io_uring ring;
+    int64_t started; /* reads, since it was opened */
+    bool tried_pinning;
+    bool has_pinned_buffers;
     mbd_read reads[MBD_MOST_READS]; /* by buffer */
 };
 
@@ -25,7 +35,7 @@ static int start_ring(unsigned depth, struct io_uring *ring, struct io_uring_par
 }
 
 mbd_ring *mbd_ring_open(int depth) {
-    mbd_ring *made = malloc(sizeof *made);
+    mbd_ring *made = calloc(1, sizeof *made);
     struct io_uring_params parameters;
     if (!made || start_ring((unsigned)depth, &made->ring, &parameters) != 0) {
         free(made);
@@ -51,7 +61,30 @@ static void outwait(struct io_uring *ring, unsigned queued) {
         (void)usleep(100);
 }
 
+/* A ring always has the same buffers. Where RLIMIT_MEMLOCK forbids this, each read pins its own. */
+static void pin_buffers(mbd_ring *ring, const mbd_read_batch *batch) {
+    const struct iovec all = {batch->buffers, (size_t)(batch->depth * batch->buffer_bytes)};
+    ring->tried_pinning = true;
+    ring->has_pinned_buffers = io_uring_register_buffers(&ring->ring, &all, 1) == 0;
+}
+
+static void queue_read(mbd_ring *ring, const mbd_read_batch *batch, int buffer) {
+    const mbd_read *read = &ring->reads[buffer];
+    uint8_t *out = batch->buffers + buffer * batch->buffer_bytes;
+    struct io_uring_sqe *entry = io_uring_get_sqe(&ring->ring);
+    if (ring->has_pinned_buffers)
+        io_uring_prep_read_fixed(entry, read->descriptor, out, (unsigned)read->length,
+                                 (uint64_t)read->offset, 0);
+    else
+        io_uring_prep_read(entry, read->descriptor, out, (unsigned)read->length,
+                           (uint64_t)read->offset);
+    entry->user_data = (uint64_t)buffer;
+    ring->started++;
+}
+
 bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
+    if (!ring->tried_pinning && ring->started + (batch->end - batch->next) >= READS_BEFORE_PINNING)
+        pin_buffers(ring, batch);
     int idle[MBD_MOST_READS];
     int idle_count = 0;
     while (idle_count < batch->depth) {
@@ -59,18 +92,15 @@ bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
         idle_count++;
     }
     for (;;) {
-        while (idle_count > 0 && mbd_read_batch_next(batch, &ring->reads[idle[idle_count - 1]])) {
-            const int buffer = idle[--idle_count];
-            const mbd_read *read = &ring->reads[buffer];
-            struct io_uring_sqe *entry = io_uring_get_sqe(&ring->ring);
-            io_uring_prep_read(entry, read->descriptor,
-                               batch->buffers + buffer * batch->buffer_bytes,
-                               (unsigned)read->length, (uint64_t)read->offset);
-            entry->user_data = (uint64_t)buffer;
-        }
+        int queued = 0;
+        for (; queued < READS_A_SUBMISSION && idle_count > 0 &&
+               mbd_read_batch_next(batch, &ring->reads[idle[idle_count - 1]]);
+             queued++)
+            queue_read(ring, batch, idle[--idle_count]);
         if (idle_count == batch->depth)
             return true;
-        const int submitted = io_uring_submit_and_wait(&ring->ring, 1);
+        const bool has_more = queued == READS_A_SUBMISSION && idle_count > 0;
+        const int submitted = io_uring_submit_and_wait(&ring->ring, has_more ? 0 : 1);
         if (submitted < 0 && submitted != -EINTR && submitted != -EAGAIN && submitted != -EBUSY) {
             outwait(&ring->ring, (unsigned)(batch->depth - idle_count));
             return false;

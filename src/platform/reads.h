@@ -34,7 +34,7 @@ typedef struct mbd_extent {
     uint8_t *out;
 } mbd_extent;
 
-enum { MBD_MOST_READS = 256 };
+enum { MBD_MOST_READS = 128 };
 
 /* The memory that each read in flight takes, for extents of up to `longest` bytes. */
 int64_t mbd_read_buffer_bytes(int64_t longest);

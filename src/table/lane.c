@@ -2,7 +2,13 @@
 #include "table/store.h"
 #include "table/stream.h"
 
-enum { PROBES_AHEAD = 16, BYTES_PER_FAULT_SAVED = 16 << 10 };
+enum {
+    PROBES_AHEAD = 16,
+    COPIES_AHEAD = 8,
+    PREFETCHED_BYTES = 4 * MBD_CACHE_LINE,
+    BYTES_PER_FAULT_SAVED = 16 << 10,
+    FEW_MISSES = 64,
+};
 
 mbd_lane *mbd_lane_take(mbd_store *store) {
     (void)pthread_mutex_lock(&store->lock);
@@ -47,24 +53,43 @@ static void choose_pages(mbd_store *store, int64_t newcomers) {
     store->offered += newcomers;
 }
 
-/* Ends the lane's window, and offers the rows that it read to the hot tier. Needs the lock. */
-static void end_window(mbd_lane *lane) {
-    mbd_store *store = lane->store;
-    lane->holds_rows = false;
-    const mbd_hot_stamps busy = stamps_in_use(store);
-    choose_pages(store, lane->fetched);
-    for (int64_t i = 0; store->hot.slots && i < lane->fetched; i++) {
-        const mbd_miss *read = &lane->misses[i];
+/* Offers the rows that the lane has read to the hot tier, and notes the slot that each gets. */
+static void offer_rows(mbd_lane *lane) {
+    mbd_hot_set *hot = &lane->store->hot;
+    const mbd_hot_stamps busy = stamps_in_use(lane->store);
+    for (int64_t i = 0; i < lane->fetched; i++) {
+        mbd_miss *read = &lane->misses[i];
         if (i + PROBES_AHEAD < lane->fetched)
-            __builtin_prefetch(mbd_hot_ways(&store->hot, read[PROBES_AHEAD].row));
-        int64_t slot = -1;
+            __builtin_prefetch(mbd_hot_ways(hot, read[PROBES_AHEAD].row));
         if (lane->seeds)
-            slot = mbd_hot_seed(&store->hot, read->row, busy);
-        else if (read->uses)
-            slot = mbd_hot_admit(&store->hot, read->row, read->uses - 1, busy);
-        if (slot >= 0)
-            memcpy(slot_at(store, slot), slot_at(store, lane->first_slot + i),
+            read->place = (int32_t)mbd_hot_seed(hot, read->row, busy);
+        else
+            read->place =
+                read->uses ? (int32_t)mbd_hot_admit(hot, read->row, read->uses - 1, busy) : -1;
+    }
+}
+
+/* In order, since a later row may have taken an earlier one's slot. */
+static void copy_to_hot_slots(const mbd_lane *lane) {
+    const mbd_store *store = lane->store;
+    for (int64_t i = 0; i < lane->fetched; i++) {
+        const int32_t coming = lane->misses[mbd_min(i + COPIES_AHEAD, lane->fetched - 1)].place;
+        for (int64_t at = 0; coming >= 0 && at < mbd_min(store->slot_bytes, PREFETCHED_BYTES);
+             at += MBD_CACHE_LINE)
+            __builtin_prefetch(slot_at(store, coming) + at, 1);
+        if (lane->misses[i].place >= 0)
+            memcpy(slot_at(store, lane->misses[i].place), slot_at(store, lane->first_slot + i),
                    (size_t)store->slot_bytes);
+    }
+}
+
+/* Needs the lock. */
+static void end_window(mbd_lane *lane) {
+    lane->holds_rows = false;
+    if (lane->fetched && lane->store->hot.slots) {
+        choose_pages(lane->store, lane->fetched);
+        offer_rows(lane);
+        copy_to_hot_slots(lane);
     }
     lane->fetched = 0;
 }
@@ -95,7 +120,7 @@ static int64_t find_hits(mbd_lane *lane, int64_t count, int64_t repeated) {
         lane->slots[i] =
             hot.slots ? (int32_t)mbd_hot_hold(&hot, lane->rows[i], stamp, is_a_use) : -1;
         if (lane->slots[i] < 0)
-            lane->misses[misses++] = (mbd_miss){.row = lane->rows[i], .position = (int32_t)i};
+            lane->misses[misses++] = (mbd_miss){.row = lane->rows[i], .place = (int32_t)i};
         else
             hits += i >= repeated;
     }
@@ -110,16 +135,37 @@ static int compare_misses(const void *a, const void *b) {
            (((const mbd_miss *)a)->row < ((const mbd_miss *)b)->row);
 }
 
+/* The disk is idle meanwhile, so many are sorted by radix, with the lane's extents as room. */
+static const mbd_miss *sort_misses(mbd_lane *lane, int64_t count) {
+    mbd_miss *from = lane->misses;
+    if (count <= FEW_MISSES) {
+        qsort(from, (size_t)count, sizeof *from, compare_misses);
+        return from;
+    }
+    for (int shift = 0; shift < 64 && lane->store->table->info.rows >> shift; shift += 8) {
+        int32_t starts[257] = {0};
+        for (int64_t i = 0; i < count; i++)
+            starts[(from[i].row >> shift & 255) + 1]++;
+        for (int digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        mbd_miss *to = from == lane->misses ? (mbd_miss *)lane->extents : lane->misses;
+        for (int64_t i = 0; i < count; i++)
+            to[starts[from[i].row >> shift & 255]++] = from[i];
+        from = to;
+    }
+    return from;
+}
+
 /* Gives each distinct miss one of the lane's slots, and leaves only those in the list. */
 static int64_t assign_slots(mbd_lane *lane, int64_t misses, int64_t repeated) {
-    qsort(lane->misses, (size_t)misses, sizeof(mbd_miss), compare_misses);
+    const mbd_miss *sorted = sort_misses(lane, misses);
     int32_t distinct = 0;
     for (int64_t i = 0; i < misses; i++) {
-        const mbd_miss next = lane->misses[i];
+        const mbd_miss next = sorted[i];
         if (distinct == 0 || lane->misses[distinct - 1].row != next.row)
             lane->misses[distinct++] = (mbd_miss){.row = next.row};
-        lane->misses[distinct - 1].uses += next.position >= repeated;
-        lane->slots[next.position] = lane->first_slot + distinct - 1;
+        lane->misses[distinct - 1].uses += next.place >= repeated;
+        lane->slots[next.place] = lane->first_slot + distinct - 1;
     }
     return distinct;
 }

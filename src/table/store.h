@@ -12,8 +12,9 @@ enum { MBD_MOST_LANES = 4 };
 
 typedef struct mbd_miss {
     int64_t row;
-    int32_t position; /* in the window */
-    int32_t uses;     /* once repeats are merged: those that no earlier window has counted */
+    int32_t
+        place;    /* in the window; once the row is offered to the hot tier, its slot there or -1 */
+    int32_t uses; /* once repeats are merged: those that no earlier window has counted */
 } mbd_miss;
 
 struct mbd_lane {
