@@ -1,6 +1,7 @@
 #include "cluster.h"
 
 #include <membound/mpi.h>
+#include <membound/text.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,26 +58,32 @@ static bool check_usage(const job *work) {
     return true;
 }
 
-/* Only rank 0's options are acted on, so another's must not differ unnoticed. */
-static bool match_options(job *work) {
-    mbd_error *error = &work->error;
-    if (!succeeded(mbd_mpi_match(group, "their command", command_name, error), error))
-        return false;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *line = open_memstream(&text, &length);
-    for (const option_id *id = work->command->options; line && *id; id++) {
+static mbd_status print_shared_options(FILE *out, void *context, mbd_error *error) {
+    (void)error;
+    const job *work = context;
+    const char *separator = "";
+    for (const option_id *id = work->command->options; *id; id++) {
         const option_spec *spec = &option_specs[*id];
         const char *value = work->given[*id].text;
         const bool is_own = *id == OPTION_FILE || *id == OPTION_THREADS || *id == OPTION_MEMORY ||
                             *id == OPTION_NO_HOT_TIER || *id == OPTION_DEVICE;
-        if (value && !is_own)
-            fprintf(line, "%s%s%s%s", ftell(line) ? " " : "", spec->name,
-                    spec->kind == VALUE_NONE ? "" : " ", spec->kind == VALUE_NONE ? "" : value);
+        if (!value || is_own)
+            continue;
+        fprintf(out, "%s%s%s%s", separator, spec->name, spec->kind == VALUE_NONE ? "" : " ",
+                spec->kind == VALUE_NONE ? "" : value);
+        separator = " ";
     }
-    const bool same = line && fclose(line) == 0
-                          ? succeeded(mbd_mpi_match(group, "their options", text, error), error)
-                          : FAIL("out of memory: could not list the options");
+    return MBD_OK;
+}
+
+/* Only rank 0's options are acted on, so another's must not differ unnoticed. */
+static bool match_options(job *work) {
+    mbd_error *error = &work->error;
+    char *text = NULL;
+    const bool same =
+        succeeded(mbd_mpi_match(group, "their command", command_name, error), error) &&
+        succeeded(mbd_text_make(print_shared_options, work, &text, NULL, error), error) &&
+        succeeded(mbd_mpi_match(group, "their options", text, error), error);
     free(text);
     return same;
 }
