@@ -40,8 +40,7 @@ with_asan = LD_PRELOAD="$$(cc -print-file-name=libasan.so) libstdc++.so.6" PYTHO
 extension_tests = $(addprefix tests/python/test_,arrays.py engram.py errors.py files.py layouts.py \
                                                  lifetime.py)
 
-.PHONY: all run test lint bench bench-layouts package clean # Each also asks for what the whole goal needs, so that a user without root gets one command to run.
-needs-run needs-test needs-lint needs-package
+.PHONY: all run test lint bench bench-layouts package clean needs-run needs-test needs-lint needs-package
 .PHONY: gpu gpu-kit bench-profiler test-guests needs-guests test-arm64 test-arm64-suite model-arm64 needs-arm64
 .PHONY: test-emulated build-test build-sanitize test-plain test-packages test-sanitized lint-c
 
