@@ -28,9 +28,8 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--chart", type=Path, metavar="FILE", help="draw them as SVG")
     add("--load", type=Path, metavar="FILE", help="report saved results, and measure nothing")
     add("--build", type=Path, default=Path("build/bench"), metavar="DIR", help="membound's build")
-    add("--ggml", type=Path, metavar="FILE", help="a libggml-cpu.so; default: llama-cpp-python's")
-    ik = Path(sys.prefix, "ik/lib/libggml.so")
-    add("--ik", type=Path, default=ik, metavar="FILE", help="ik_llama.cpp's libggml.so")
+    add("--ggml", type=Path, default=GGML, metavar="FILE", help="ggml's libggml-cpu.so")
+    add("--ik", type=Path, default=IK, metavar="FILE", help="ik_llama.cpp's libggml.so")
     options = parser.parse_args()
 
     options.threads = sorted(set(options.threads or (1, min(2, len(os.sched_getaffinity(0))))))
@@ -58,7 +57,8 @@ def measure(options: argparse.Namespace, cases: list[Case]) -> Run:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # no workers in the background
     build = options.build.resolve()
     sys.path.insert(0, str(build / "python"))
-    from .harness import Harness
+    from .ggml_peer import GGML, IK
+from .harness import Harness
 
     harness = Harness(build, options.ggml, options.ik, options.rounds)
     run = Run(harness.setting)

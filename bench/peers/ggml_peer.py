@@ -1,8 +1,8 @@
 """ggml and its fork ik_llama.cpp. Graphs are built through ctypes, and computed in a C loop."""
 
 import ctypes
-import importlib.util
 import os
+import sys
 from collections.abc import Iterator
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
@@ -15,6 +15,9 @@ from .data import Data, Work, aligned, repeated
 from .machine import cpu_features
 from .native import Loops, declare, pointers
 from .race import EXACT, ROUNDED, Array, Contender, Skipped
+
+# Where bench/peers/install builds them.
+GGML, IK = Path(sys.prefix, "ggml/bin/libggml-cpu.so"), Path(sys.prefix, "ik/bin/libggml.so")
 
 # The numbers that GGUF gives them.
 TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8}
@@ -160,12 +163,7 @@ class Library:
 class Ggml(Library):
     family, repacked_name = "ggml", "ggml repacked"
 
-    def __init__(self, path: Path | None, loops: Loops) -> None:
-        if path is None:
-            package = importlib.util.find_spec("llama_cpp")
-            if not package or not package.origin:
-                raise Skipped("llama-cpp-python is not installed")
-            path = Path(package.origin).with_name("lib") / "libggml-cpu.so"
+    def __init__(self, path: Path, loops: Loops) -> None:
         super().__init__(path, loops)
         self.library.ggml_cpu_init()
         self.library.ggml_log_set(IGNORE_LOG, None)

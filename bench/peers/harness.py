@@ -31,7 +31,7 @@ class Peer(Protocol):
 
 
 class Harness:
-    def __init__(self, build: Path, ggml: Path | None, ik: Path, rounds: int) -> None:
+    def __init__(self, build: Path, ggml: Path, ik: Path, rounds: int) -> None:
         self.command, self.rounds = build / "membound", rounds
         self.loops = loops = Loops(build)
         self.setting = {"CPU": machine.fields("/proc/cpuinfo").get("model name", "unknown")}

@@ -11,7 +11,8 @@ sys.path.insert(0, str(ROOT))
 @pytest.fixture(scope="session")
 def harness():
     """With whichever peers are installed, on the build that holds $MEMBOUND."""
+    from bench.peers.ggml_peer import GGML, IK
     from bench.peers.harness import Harness
 
     build = Path(os.environ.get("MEMBOUND", ROOT / "build" / "membound")).resolve().parent
-    return Harness(build, None, Path(sys.prefix, "ik/lib/libggml.so"), rounds=2)
+    return Harness(build, GGML, IK, rounds=2)
