@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import chart, report
 from .cases import Case, all_cases
+from .machine import GGML, IK
 from .results import OURS, Run
 from .targets import TARGETS
 
@@ -57,8 +58,7 @@ def measure(options: argparse.Namespace, cases: list[Case]) -> Run:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # no workers in the background
     build = options.build.resolve()
     sys.path.insert(0, str(build / "python"))
-    from .ggml_peer import GGML, IK
-from .harness import Harness
+    from .harness import Harness
 
     harness = Harness(build, options.ggml, options.ik, options.rounds)
     run = Run(harness.setting)

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 from collections.abc import Iterator
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
@@ -15,9 +14,6 @@ from .data import Data, Work, aligned, repeated
 from .machine import cpu_features
 from .native import Loops, declare, pointers
 from .race import EXACT, ROUNDED, Array, Contender, Skipped
-
-# Where bench/peers/install builds them.
-GGML, IK = Path(sys.prefix, "ggml/bin/libggml-cpu.so"), Path(sys.prefix, "ik/bin/libggml.so")
 
 # The numbers that GGUF gives them.
 TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8}

@@ -1,9 +1,13 @@
 """What Linux says about this machine and this process."""
 
 import os
+import sys
 import threading
 import time
 from pathlib import Path
+
+# Where bench/peers/install builds them.
+GGML, IK = Path(sys.prefix, "ggml/bin/libggml-cpu.so"), Path(sys.prefix, "ik/bin/libggml.so")
 
 
 def fields(path: str) -> dict[str, str]:
