@@ -42,7 +42,7 @@ def test_make_targets_exist(page):
     assert set(named) - set(" ".join(rules).split()) == set()
 
 
-@pytest.mark.parametrize("name", ["architecture.md"])
+@pytest.mark.parametrize("name", ["architecture.md", "techniques.md"])
 def test_source_files_exist(name):
     paths = []
     for folder, inner, files in os.walk(ROOT):
