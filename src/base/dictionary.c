@@ -7,7 +7,7 @@ static size_t home_of(const mbd_dictionary *dictionary, uint64_t key) {
 }
 
 /* The key's entry, or the free one that it would take. */
-static struct mbd_entry *entry_of(const mbd_dictionary *dictionary, uint64_t key) {
+static struct mbd_dictionary_entry *entry_of(const mbd_dictionary *dictionary, uint64_t key) {
     size_t at = home_of(dictionary, key);
     while (dictionary->entries[at].record && dictionary->entries[at].key != key)
         at = (at + 1) & (dictionary->capacity - 1);
@@ -42,7 +42,7 @@ void *mbd_dictionary_add(mbd_dictionary *dictionary, uint64_t key, size_t size, 
         (void)MBD_FAIL_MEMORY(error, size);
         return NULL;
     }
-    *entry_of(dictionary, key) = (struct mbd_entry){key, record};
+    *entry_of(dictionary, key) = (struct mbd_dictionary_entry){key, record};
     dictionary->count++;
     return record;
 }
@@ -50,7 +50,7 @@ void *mbd_dictionary_add(mbd_dictionary *dictionary, uint64_t key, size_t size, 
 void mbd_dictionary_remove(mbd_dictionary *dictionary, uint64_t key) {
     if (!mbd_dictionary_find(dictionary, key))
         return;
-    struct mbd_entry *entry = entry_of(dictionary, key);
+    struct mbd_dictionary_entry *entry = entry_of(dictionary, key);
     free(entry->record);
     entry->record = NULL;
     dictionary->count--;
@@ -58,7 +58,7 @@ void mbd_dictionary_remove(mbd_dictionary *dictionary, uint64_t key) {
     const size_t mask = dictionary->capacity - 1;
     for (size_t at = ((size_t)(entry - dictionary->entries) + 1) & mask;
          dictionary->entries[at].record; at = (at + 1) & mask) {
-        const struct mbd_entry moved = dictionary->entries[at];
+        const struct mbd_dictionary_entry moved = dictionary->entries[at];
         dictionary->entries[at].record = NULL;
         *entry_of(dictionary, moved.key) = moved;
     }

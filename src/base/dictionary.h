@@ -6,7 +6,7 @@
 
 /* All zero when empty. Records stay where they are until they are removed. */
 typedef struct mbd_dictionary {
-    struct mbd_entry {
+    struct mbd_dictionary_entry {
         uint64_t key;
         void *record; /* NULL in a free entry */
     } * entries;

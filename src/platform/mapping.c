@@ -27,10 +27,21 @@ typedef struct mbd_watch {
 
 static _Atomic(mbd_watch *) watches;
 
-static mbd_watch *take_watch(void) {
-    for (mbd_watch *watch = watches; watch; watch = watch->next)
-        if (!watch->taken && !atomic_exchange(&watch->taken, true))
-            return watch;
+/* With these two, opening thousands of shards does not walk the list once for each. */
+static atomic_long spare_watches;
+static _Atomic(mbd_watch *) last_reused;
+
+static mbd_watch *reuse_watch(mbd_watch *watch) {
+    for (; watch && spare_watches > 0; watch = watch->next) {
+        if (!watch->taken && !atomic_exchange(&watch->taken, true)) {
+            spare_watches--;
+            return last_reused = watch;
+        }
+    }
+    return NULL;
+}
+
+static mbd_watch *new_watch(void) {
     mbd_watch *watch = calloc(1, sizeof *watch);
     if (!watch)
         return NULL;
@@ -39,6 +50,12 @@ static mbd_watch *take_watch(void) {
     while (!atomic_compare_exchange_weak(&watches, &watch->next, watch))
         continue;
     return watch;
+}
+
+static mbd_watch *take_watch(void) {
+    mbd_watch *watch = reuse_watch(last_reused);
+    watch = watch ? watch : reuse_watch(watches);
+    return watch ? watch : new_watch();
 }
 
 bool mbd_identify(const char *path, mbd_identity *identity) {
@@ -124,6 +141,7 @@ void mbd_mapping_close(mbd_mapping *mapping) {
         watch->version++;
         munmap(watch->data, watch->size);
         watch->taken = false;
+        spare_watches++;
     }
     free(mapping->real_path);
     *mapping = (mbd_mapping){0};
