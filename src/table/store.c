@@ -4,6 +4,8 @@
 #include <membound/parts.h>
 #include <stdlib.h>
 
+#include "table/stream.h"
+
 enum {
     LANE_BYTES = 8 << 20, /* with which a lane keeps the disk busy */
     LEAST_WINDOW = 8,
@@ -73,10 +75,11 @@ static mbd_status plan(mbd_store *store, const mbd_open_options *options, int64_
                         " bytes is too small for one batch of its rows: it needs at least %" PRId64,
                         options->memory, least);
     const bool hot = !options->no_hot_tier && table->info.rows <= MBD_HOT_MOST_ROWS;
+    /* In a window that holds a whole run of rows, they are summed as they are in memory. */
+    const int64_t full_lane = mbd_max(mbd_max(LANE_BYTES, least), 2 * MBD_RUN * row_bytes);
     const int64_t for_lanes =
-        mbd_max(least, hot ? mbd_min(budget / 4, MBD_MOST_LANES * LANE_BYTES) : budget);
-    store->lane_count =
-        (int)mbd_max(1, mbd_min(for_lanes / mbd_max(LANE_BYTES, least), MBD_MOST_LANES));
+        mbd_max(least, hot ? mbd_min(budget / 4, MBD_MOST_LANES * full_lane) : budget);
+    store->lane_count = (int)mbd_max(1, mbd_min(for_lanes / full_lane, MBD_MOST_LANES));
     const int64_t lane_bytes = for_lanes / store->lane_count;
     store->depth = (int)mbd_min(lane_bytes / 2 / buffer_bytes, MBD_MOST_READS);
     store->window = mbd_min((lane_bytes - store->depth * buffer_bytes) / row_bytes, MOST_WINDOW);
