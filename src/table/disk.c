@@ -55,9 +55,10 @@ static mbd_status move_pieces(const mbd_table *mapped, const mbd_mapping *mappin
     mbd_table *made = NULL;
     MBD_TRY(
         mbd_table_new(&mapped->info, mapped->info.pieces, mapped->origin_count + 1, &made, error));
+    /* First, or another origin's failure would leave a failed read waiting for the next call. */
+    mbd_table_set_origin(made, &all->origin);
     for (size_t i = 0; i < mapped->origin_count; i++)
         mbd_table_set_origin(made, mapped->origins[i]);
-    mbd_table_set_origin(made, &all->origin);
     mbd_status status = MBD_OK;
     for (size_t i = 0; i < mapped->info.pieces && status == MBD_OK; i++) {
         made->pieces[i] = mapped->pieces[i];
@@ -121,11 +122,4 @@ void mbd_disk_settle(const mbd_piece *piece, uint8_t *bytes, int64_t length) {
             element[size - 1 - i] = byte;
         }
     }
-}
-
-void mbd_disk_rows(const mbd_table *table, const mbd_piece *piece, int64_t first, int64_t count,
-                   uint8_t *out) {
-    const mbd_extent extent = mbd_row_extent(table, piece, first, out);
-    mbd_disk_file_read_or_defer(extent.file, extent.offset, count * extent.length, out);
-    mbd_disk_settle(piece, out, count * extent.length);
 }

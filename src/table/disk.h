@@ -26,11 +26,6 @@ mbd_status mbd_table_put_on_disk(const mbd_table *mapped, const mbd_mapping *map
                                  const mbd_open_options *options, mbd_table **table,
                                  mbd_error *error);
 
-/* Reads rows of a MBD_PIECE_DISK piece that lie end to end, as mbd_disk_file_read_or_defer
- * does. */
-void mbd_disk_rows(const mbd_table *table, const mbd_piece *piece, int64_t first, int64_t count,
-                   uint8_t *out);
-
 MBD_INLINE mbd_extent mbd_row_extent(const mbd_table *table, const mbd_piece *piece, int64_t row,
                                      uint8_t *out) {
     return (mbd_extent){&piece->file->file, mbd_row_address(piece, row) - piece->file->mapped,

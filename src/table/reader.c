@@ -1,8 +1,8 @@
 #include "table/reader.h"
 
 #include "kernels/panel.h"
-#include "table/disk.h"
 #include "table/resident.h"
+#include "table/scan.h"
 
 mbd_status mbd_reader_open(mbd_reader *reader, const mbd_table *table, mbd_reader_needs needs,
                            mbd_error *error) {
@@ -14,6 +14,8 @@ mbd_status mbd_reader_open(mbd_reader *reader, const mbd_table *table, mbd_reade
         needs.values * table->info.width * (mbd_is_wide(table->info.format) ? 8 : 4),
         needs.extra_bytes[0],
         needs.extra_bytes[1],
+        table->store ? mbd_scan_bytes(table) : 0,
+        table->store && scale ? mbd_scan_bytes(scale) : 0,
     };
     void *buffers[MBD_COUNT(sizes)];
     MBD_TRY(mbd_scratch_take(&reader->scratch, MBD_COUNT(sizes), sizes, buffers, error));
@@ -26,6 +28,8 @@ mbd_status mbd_reader_open(mbd_reader *reader, const mbd_table *table, mbd_reade
     reader->values = buffers[3];
     reader->extra[0] = buffers[4];
     reader->extra[1] = buffers[5];
+    reader->scan = sizes[6] ? mbd_scan_start(table, buffers[6]) : NULL;
+    reader->scale_scan = sizes[7] ? mbd_scan_start(scale, buffers[7]) : NULL;
     return MBD_OK;
 }
 
@@ -76,12 +80,16 @@ const uint8_t *mbd_row_bytes(const mbd_table *table, int64_t row, uint8_t *room)
 }
 
 const uint8_t *mbd_read_bytes(const mbd_reader *reader, int64_t row) {
+    if (reader->scan)
+        return mbd_scan_row(reader->scan, row);
     const uint8_t *copy = reader->hot ? mbd_hot_copy(reader->hot, row) : NULL;
     return copy ? copy : mbd_row_bytes(reader->table, row, reader->bytes);
 }
 
 static const uint8_t *read_scale_bytes(const mbd_reader *reader, int64_t scales_row) {
     const mbd_table *table = reader->table;
+    if (reader->scale_scan)
+        return mbd_scan_row(reader->scale_scan, scales_row);
     return table->scale_is_beside ? mbd_read_bytes(reader, scales_row) + table->info.row_bytes
                                   : mbd_row_bytes(table->scale, scales_row, reader->scale_bytes);
 }
@@ -99,8 +107,8 @@ void mbd_copy_rows(const mbd_table *table, int64_t first, int64_t count, uint8_t
     for (int64_t row = first, together = 1; row < first + count;
          row += together, out += together * row_bytes) {
         const mbd_piece *piece = mbd_piece_of(table, row);
-        const bool dense = (piece->layout == MBD_PIECE_ROWS || piece->layout == MBD_PIECE_DISK) &&
-                           piece->rows.stride == row_bytes;
+        const bool dense = piece->layout == MBD_PIECE_DISK ||
+                           (piece->layout == MBD_PIECE_ROWS && piece->rows.stride == row_bytes);
         together = dense ? mbd_min(first + count, piece->first_row + piece->rows.count) - row : 1;
         if (piece->layout == MBD_PIECE_DISK) {
             mbd_disk_rows(table, piece, row, together, out);

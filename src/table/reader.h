@@ -12,7 +12,9 @@ typedef struct mbd_reader {
     const mbd_hot_map *hot; /* NULL, unless a lookup sets it */
     uint8_t *bytes;         /* for a row that is not in place */
     uint8_t *scale_bytes;   /* the same for the scale */
-    float *scales;          /* the decoded row of the scale that was last needed */
+    struct mbd_scan *scan;  /* these two are NULL, unless the table or its scale is on disk */
+    struct mbd_scan *scale_scan;
+    float *scales; /* the decoded row of the scale that was last needed */
     int64_t scales_row;
     void *values;   /* room for as many rows of f32, or f64 if wide, as the opener asked for */
     void *extra[2]; /* the opener's own */

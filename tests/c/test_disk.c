@@ -117,6 +117,24 @@ TEST(capped_tables_are_not_joined) {
     mbd_table_close(table);
 }
 
+TEST(scans_read_every_kind_of_spacing) {
+    static const int64_t widths[] = {3, 700, 9000};
+    for (size_t i = 0; i < LENGTH(widths); i++) {
+        sample made = sample_make(MBD_I8, 100000 / widths[i], widths[i], LAYOUT_DENSE, SCALE_ROW);
+        mbd_table *slotted = NULL;
+        EXPECT_OK(mbd_table_pack(made.table, MBD_FOR_DISK, &slotted, &test_error));
+        for (int in_slots = 0; in_slots < 2; in_slots++) {
+            EXPECT_OK(mbd_table_save(in_slots ? slotted : made.table, "t.safetensors", NULL,
+                                     &test_error));
+            mbd_table *table = open_capped("t.safetensors", 256 << 10);
+            expect_same_values(made.table, table);
+            mbd_table_close(table);
+        }
+        mbd_table_close(slotted);
+        sample_free(&made);
+    }
+}
+
 TEST(a_bag_may_be_far_longer_than_the_window) {
     write_numbered();
     mbd_table *table = open_capped(NUMBERED, 16384);
@@ -340,6 +358,7 @@ int main(void) {
         FILE_TEST(any_cap_works_or_says_what_it_needs),
         FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
         FILE_TEST(capped_tables_are_not_joined),
+        FILE_TEST(scans_read_every_kind_of_spacing),
         FILE_TEST(a_bag_may_be_far_longer_than_the_window),
         FILE_TEST(pieces_byte_orders_and_products_work_from_disk),
         FILE_TEST(a_copy_in_memory_keeps_no_descriptors),
