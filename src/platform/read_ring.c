@@ -61,6 +61,13 @@ static void outwait(struct io_uring *ring, unsigned queued) {
         (void)usleep(100);
 }
 
+/* A kernel that is short of resources asks for some reads to end first. If it has taken none, there
+ * is nothing to wait for. */
+static bool may_pass(struct io_uring *ring, int cause, unsigned queued) {
+    return cause == EINTR ||
+           ((cause == EAGAIN || cause == EBUSY) && io_uring_sq_ready(ring) < queued);
+}
+
 /* A ring always has the same buffers. Where RLIMIT_MEMLOCK forbids this, each read pins its own. */
 static void pin_buffers(mbd_ring *ring, const mbd_read_batch *batch) {
     const struct iovec all = {batch->buffers, (size_t)(batch->depth * batch->buffer_bytes)};
@@ -101,8 +108,9 @@ bool mbd_ring_run(mbd_ring *ring, mbd_read_batch *batch) {
             return true;
         const bool has_more = queued == READS_A_SUBMISSION && idle_count > 0;
         const int submitted = io_uring_submit_and_wait(&ring->ring, has_more ? 0 : 1);
-        if (submitted < 0 && submitted != -EINTR && submitted != -EAGAIN && submitted != -EBUSY) {
-            outwait(&ring->ring, (unsigned)(batch->depth - idle_count));
+        const unsigned unfinished = (unsigned)(batch->depth - idle_count);
+        if (submitted < 0 && !may_pass(&ring->ring, -submitted, unfinished)) {
+            outwait(&ring->ring, unfinished);
             return false;
         }
         for (struct io_uring_cqe *done; io_uring_peek_cqe(&ring->ring, &done) == 0;

@@ -63,12 +63,11 @@ void mbd_read_queue_close(mbd_read_queue *queue) {
 static mbd_status start(mbd_read_queue *queue, bool try_ring, mbd_error *error) {
     stop(queue);
     const size_t bytes = (size_t)(queue->depth * queue->buffer_bytes);
-    uint8_t *buffers =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* As open(2) asks: after a fork, a copy on write could take a private page from under a direct
+     * read. A child never touches these. */
+    uint8_t *buffers = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (buffers == MAP_FAILED)
         return MBD_FAIL_MEMORY(error, bytes);
-    /* Were these shared with a child, a copy on write could take a page from under a read. */
-    (void)madvise(buffers, bytes, MADV_WIPEONFORK);
     queue->buffers = buffers;
     queue->ring = try_ring ? ring_unless_unwanted(queue->depth) : NULL;
     queue->readers = queue->ring ? NULL : mbd_readers_open();

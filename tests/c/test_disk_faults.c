@@ -21,7 +21,7 @@ static struct {
     _Atomic int read; /* an errno or SHORT, for every `period` reads */
     _Atomic int period;
     _Atomic int reads;
-    _Atomic int ring; /* an errno, for every third call */
+    _Atomic int ring; /* an errno, for every `period` calls */
     _Atomic int ring_calls;
     _Atomic int page_requests;
     _Atomic int stall_from; /* if not 0, this read and all later ones wait until it is */
@@ -104,7 +104,7 @@ __attribute__((weak)) int __real_io_uring_submit_and_wait(void *ring, unsigned c
 int __wrap_io_uring_submit_and_wait(void *ring, unsigned count);
 int __wrap_io_uring_submit_and_wait(void *ring, unsigned count) {
     stall_if_asked();
-    return faults.ring && ++faults.ring_calls % 3 == 0
+    return faults.ring && ++faults.ring_calls % faults.period == 0
                ? -faults.ring
                : __real_io_uring_submit_and_wait(ring, count);
 }
@@ -176,13 +176,64 @@ TEST(lookups_take_one_descriptor_a_file) {
 TEST(a_ring_that_breaks_gives_way_to_threads) {
     write_numbered();
     assert_int_equal(unsetenv("MEMBOUND_READS"), 0);
+    /* It breaks with reads in flight, or never takes any. */
+    for (faults.period = 3; faults.period > 0; faults.period -= 2) {
+        mbd_table *table = open_capped(NUMBERED, CAP);
+        faults.ring = faults.period > 1 ? EBADF : EAGAIN;
+        for (int round = 0; round < 3; round++)
+            EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
+        faults.ring = 0;
+        assert_string_equal(stats_of(table).method, "threads");
+        mbd_table_close(table);
+    }
+}
+
+static pthread_t main_thread;
+
+static void *read_once_main_has_ended(void *table) {
+    float row[NUMBERED_WIDTH];
+    (void)pthread_join(main_thread, NULL);
+    /* It lets go of its descriptors a little after it wakes this one. */
+    for (int look = 0; look < 1000 && access("/proc/self/fd/2", F_OK) == 0; look++)
+        (void)usleep(100);
+    _exit(mbd_table_read(table, 5, 1, MBD_F32, row, NULL) != MBD_OK ||
+          !are_numbered_rows(row, (int64_t[]){5}, 1));
+}
+
+TEST(a_table_outlives_the_main_thread) {
+    write_numbered();
     mbd_table *table = open_capped(NUMBERED, CAP);
-    faults.ring = EBADF;
-    for (int round = 0; round < 3; round++)
-        EXPECT_OK(gather_numbered(table, &seed, COUNT, &test_error));
-    faults.ring = 0;
-    assert_string_equal(stats_of(table).method, "threads");
+    const pid_t child = fork();
+    if (child == 0) {
+        pthread_t other;
+        main_thread = pthread_self();
+        if (pthread_create(&other, NULL, read_once_main_has_ended, table) != 0)
+            _exit(1);
+        pthread_exit(NULL);
+    }
+    expect_success_of(child);
     mbd_table_close(table);
+}
+
+TEST(a_failed_read_is_not_left_for_another_table) {
+    write_numbered();
+    EXPECT_OK(mbd_guard_mapped_files(&test_error));
+    mbd_file *file = NULL;
+    mbd_table *mapped = NULL, *capped = NULL;
+    EXPECT_OK(mbd_file_open(NUMBERED, &file, &test_error));
+    EXPECT_OK(mbd_file_table(file, NULL, &mapped, &test_error));
+    EXPECT_OK(mbd_file_table(file, OPEN_WITH(.memory = CAP), &capped, &test_error));
+    mbd_file_close(file);
+    assert_int_equal(truncate(NUMBERED, 4096), 0);
+    float row[NUMBERED_WIDTH];
+    for (int i = 0; i < 2; i++) {
+        mbd_table *table = i ? capped : mapped;
+        EXPECT_ERROR(mbd_table_read(table, NUMBERED_ROWS - 1, 1, MBD_F32, row, &test_error),
+                     MBD_ERROR_IO, "shrank");
+        mbd_table_close(table);
+    }
+    write_numbered();
+    expect_lookups_work();
 }
 
 TEST(a_failed_read_is_reported_and_leaves_no_wrong_row) {
@@ -402,6 +453,8 @@ int main(void) {
         FILE_TEST(a_file_system_may_refuse_direct_reads),
         FILE_TEST(lookups_take_one_descriptor_a_file),
         FILE_TEST(a_ring_that_breaks_gives_way_to_threads),
+        FILE_TEST(a_table_outlives_the_main_thread),
+        FILE_TEST(a_failed_read_is_not_left_for_another_table),
         FILE_TEST(a_failed_read_is_reported_and_leaves_no_wrong_row),
         FILE_TEST(a_file_may_vanish_but_not_shrink),
         FILE_TEST(signals_do_not_disturb_a_lookup),
