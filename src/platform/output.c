@@ -8,12 +8,19 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "platform/descriptor.h"
 
-enum { MAX_LINKS = 40, NAME_ATTEMPTS = 1000, PERMISSION_BITS = 0777, LONGEST_START = 256 };
+enum {
+    MAX_LINKS = 40,
+    NAME_ATTEMPTS = 1000,
+    PERMISSION_BITS = 0777,
+    LONGEST_START = 256,
+    LONGEST_ACCESS_LIST = 4096,
+};
 
 static mbd_status cannot_write(const mbd_output *output, int cause, mbd_error *error) {
     return MBD_FAIL_IO(error, cause, "cannot write %s", output->path);
@@ -96,13 +103,27 @@ static int create(mbd_output *output, mode_t mode) {
     return take_temporary_name(output, mode);
 }
 
+/* Under an access control list, the mode's group bits only cap what the list grants. So the new
+ * file needs the old one's list, and none that its folder handed down. */
+static bool inherit_access_list(const mbd_output *output) {
+    static const char name[] = "system.posix_acl_access";
+    char list[LONGEST_ACCESS_LIST];
+    const ssize_t size = getxattr(output->path, name, list, sizeof list);
+    if (size >= 0)
+        return fsetxattr(output->descriptor, name, list, (size_t)size, 0) == 0;
+    if (errno == ENODATA)
+        return fremovexattr(output->descriptor, name) == 0 || errno == ENODATA;
+    return errno == ENOTSUP;
+}
+
 /* Best effort: only root may give a file away, and some file systems have no permissions. */
-static void inherit_permissions(int descriptor, const struct stat *old) {
+static void inherit_permissions(const mbd_output *output, const struct stat *old) {
     mode_t mode = old->st_mode & PERMISSION_BITS;
-    if (fchown(descriptor, old->st_uid, old->st_gid) != 0 &&
-        fchown(descriptor, (uid_t)-1, old->st_gid) != 0)
-        mode &= ~(mode_t)S_IRWXG | mode << 3; /* another group gets no more than everyone had */
-    (void)fchmod(descriptor, mode);
+    const bool same_group = fchown(output->descriptor, old->st_uid, old->st_gid) == 0 ||
+                            fchown(output->descriptor, (uid_t)-1, old->st_gid) == 0;
+    if (!inherit_access_list(output) || !same_group)
+        mode &= ~(mode_t)S_IRWXG | mode << 3; /* the group gets no more than everyone had */
+    (void)fchmod(output->descriptor, mode);
 }
 
 static mbd_status open_output(const char *path, bool is_private, mbd_output *output,
@@ -110,10 +131,10 @@ static mbd_status open_output(const char *path, bool is_private, mbd_output *out
     *output = MBD_NO_OUTPUT;
     output->path = path;
     struct stat old;
-    output->replaces = stat(path, &old) == 0;
-    if (!output->replaces && errno != ENOENT)
+    const bool replaces = stat(path, &old) == 0;
+    if (!replaces && errno != ENOENT)
         return cannot_write(output, errno, error);
-    if (output->replaces) {
+    if (replaces) {
         if (S_ISCHR(old.st_mode)) {
             output->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
             return output->descriptor < 0 ? cannot_write(output, errno, error) : MBD_OK;
@@ -128,11 +149,11 @@ static mbd_status open_output(const char *path, bool is_private, mbd_output *out
     }
     int failure = find_target(output);
     if (!failure)
-        failure = create(output, output->replaces || is_private ? 0600 : 0666);
+        failure = create(output, replaces || is_private ? 0600 : 0666);
     if (failure)
         return cannot_write(output, failure, error);
-    if (output->replaces && !is_private)
-        inherit_permissions(output->descriptor, &old);
+    if (replaces && !is_private)
+        inherit_permissions(output, &old);
     return MBD_OK;
 }
 
@@ -181,11 +202,22 @@ mbd_status mbd_output_write(mbd_output *output, int64_t offset, const void *data
     return MBD_OK;
 }
 
+/* False with errno set. A file system that cannot do it passes. */
+static bool reaches_disk(int descriptor) {
+    while (fdatasync(descriptor) != 0)
+        if (errno != EINTR)
+            return errno == EINVAL;
+    return true;
+}
+
 mbd_status mbd_output_commit(mbd_output *output, mbd_error *error) {
     if (output->folder < 0)
         return MBD_OK;
-    /* Otherwise a power cut could leave neither the old contents nor the new. */
-    if (output->replaces && fdatasync(output->descriptor) != 0 && errno != EINVAL)
+    /* Otherwise a power cut could leave neither the old contents nor the new. Another writer may
+     * have made the target meanwhile. */
+    const bool replaces =
+        faccessat(output->folder, output->target, F_OK, 0) == 0 || errno != ENOENT;
+    if (replaces && !reaches_disk(output->descriptor))
         return cannot_write(output, errno, error);
     /* Network file systems report failed writes on any close. The descriptor itself is needed to
      * name the file. */
@@ -194,7 +226,7 @@ mbd_status mbd_output_commit(mbd_output *output, mbd_error *error) {
         return cannot_write(output, errno, error);
     /* A link cannot replace a file, but where it will do, no other name ever shows. */
     const bool nameless = !output->temporary[0];
-    if (nameless && !output->replaces && link_as(output, output->target) == 0)
+    if (nameless && !replaces && link_as(output, output->target) == 0)
         return MBD_OK;
     const int failure = nameless ? take_temporary_name(output, 0) : 0;
     if (failure)

@@ -10,7 +10,6 @@ typedef struct mbd_output {
     const char *path; /* as the caller gave it */
     int descriptor;
     int folder; /* that holds the target; -1 when the target is a device, written directly */
-    bool replaces;
     char target[NAME_MAX + 1];
     char temporary[48]; /* the file's name in the folder; empty while it has none */
 } mbd_output;

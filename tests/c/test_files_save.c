@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "file_support.h"
@@ -195,6 +196,27 @@ TEST(links_and_permissions_stay) {
     mbd_table_close(table);
 }
 
+TEST(a_replaced_file_keeps_its_access_control_list) {
+    static const char of_file[] = "system.posix_acl_access";
+    /* The version, then tags, permissions and ids: user 1234 may read, and the group may not. */
+    static const uint16_t list[] = {2,      0,      0x01, 6, 0xffff, 0xffff, 0x02, 4,
+                                    1234,   0,      0x04, 0, 0xffff, 0xffff, 0x10, 4,
+                                    0xffff, 0xffff, 0x20, 0, 0xffff, 0xffff};
+    write_text("listed.npy", "old");
+    write_text("plain.npy", "old");
+    if (setxattr("listed.npy", of_file, list, sizeof list, 0) != 0)
+        skip();
+    mbd_table *table = small_table();
+    uint16_t found[LENGTH(list)];
+    EXPECT_OK(mbd_table_save(table, "listed.npy", NULL, &test_error));
+    assert_int_equal(getxattr("listed.npy", of_file, found, sizeof found), sizeof list);
+    assert_memory_equal(found, list, sizeof list);
+    assert_int_equal(setxattr(".", "system.posix_acl_default", list, sizeof list, 0), 0);
+    EXPECT_OK(mbd_table_save(table, "plain.npy", NULL, &test_error));
+    assert_true(getxattr("plain.npy", of_file, found, sizeof found) < 0 && errno == ENODATA);
+    mbd_table_close(table);
+}
+
 TEST(a_read_only_file_is_not_replaced) {
     write_text("out.npy", "old");
     assert_int_equal(chmod("out.npy", 0444), 0);
@@ -308,6 +330,7 @@ int main(void) {
         FILE_TEST(what_a_container_cannot_hold_is_refused),
         FILE_TEST(an_input_is_refused_under_any_name),
         FILE_TEST(links_and_permissions_stay),
+        FILE_TEST(a_replaced_file_keeps_its_access_control_list),
         FILE_TEST(a_read_only_file_is_not_replaced),
         FILE_TEST(devices_are_written_and_never_replaced),
         FILE_TEST(a_full_disk_spoils_nothing),

@@ -27,7 +27,7 @@ def actions_for(case, call, clean):
         yield "exhaust"
     if call.name in TRANSFERS:
         yield "shorten"
-    if call.name in (*TRANSFERS, "io_uring_submit_and_wait", "fallocate"):
+    if call.name in (*TRANSFERS, "io_uring_submit_and_wait", "fallocate", "fdatasync"):
         yield "interrupt"
     if call.needs == "output" and clean.files:
         yield "kill"
