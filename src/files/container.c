@@ -19,9 +19,9 @@ static bool starts_with(const mbd_mapping *file, const char *text) {
     return (size_t)file->size >= strlen(text) && memcmp(file->data, text, strlen(text)) == 0;
 }
 
-/* The first character that is not white space, or 0. */
+/* The first character that is not white space or a byte-order mark, or 0. */
 static int first_character(const mbd_mapping *file) {
-    for (int64_t i = 0; i < mbd_min(file->size, 64); i++)
+    for (int64_t i = starts_with(file, "\xef\xbb\xbf") ? 3 : 0; i < mbd_min(file->size, 64); i++)
         if (!file->data[i] || !strchr(" \t\r\n", file->data[i]))
             return file->data[i];
     return 0;
@@ -70,6 +70,13 @@ mbd_status mbd_container_recognise(const mbd_mapping *file, const mbd_container 
         return MBD_OK;
     return MBD_FAIL(error, MBD_ERROR_CONTENT,
                     "%s is not a safetensors, GGUF or .npy file, nor a shard index", file->path);
+}
+
+mbd_status mbd_check_rows(const mbd_tensor_info *info, mbd_error *error) {
+    mbd_rows rows;
+    if (info->format && !mbd_shape_rows(info->format, info->rank, info->shape, &rows))
+        return MBD_FAIL(error, MBD_ERROR_CONTENT, "its shape overflows 64 bits");
+    return MBD_OK;
 }
 
 static mbd_status too_large(mbd_error *error) {

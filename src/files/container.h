@@ -43,6 +43,9 @@ const mbd_container *mbd_container_named(const char *path);
 mbd_status mbd_container_recognise(const mbd_mapping *file, const mbd_container **container,
                                    mbd_error *error);
 
+/* A tensor with no rows takes no bytes, however long one would be. That length must fit too. */
+mbd_status mbd_check_rows(const mbd_tensor_info *info, mbd_error *error);
+
 /* Puts the entry at *end and moves that past it, and on to a multiple of `alignment`. */
 mbd_status mbd_entry_place(mbd_entry *entry, int64_t alignment, int64_t *end, mbd_error *error);
 

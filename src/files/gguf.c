@@ -79,7 +79,7 @@ static mbd_status measure(mbd_tensor_info *info, mbd_ggml_type type, mbd_error *
         return MBD_FAIL(error, MBD_ERROR_CONTENT,
                         "its rows have %" PRId64 " values, but %s comes in blocks of %d", last_axis,
                         type.name, type.block_values);
-    return MBD_OK;
+    return mbd_check_rows(info, error);
 }
 
 /* Leaves `data` as far into the file as the tensor is into the data, whose start is not known

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "files/json.h"
 
 /* An array longer than either is shown by its type and length. */
 enum { SHOWN_ITEMS = 32, SHOWN_BYTES = 1024 };
@@ -211,15 +212,17 @@ static bool encode(const char *text, size_t length, const json_t *description,
     const mbd_value_type type = described_type(description);
     if (type == MBD_VALUE_END || type == MBD_VALUE_STRING)
         return false;
-    json_t *value = json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    if (!value)
-        value = json_stringn(text, length); /* a lone number that goes as text has no quotes */
+    json_t *value = NULL;
+    /* A lone number that goes as text has no quotes. */
+    if (mbd_json_load(text, length, JSON_DECODE_ANY, &value, NULL) == MBD_ERROR_CONTENT)
+        value = json_stringn_nocheck(text, length);
+    encoded->failed |= !value;
     const bool fits = value_from_json(value, description, type, 0, encoded);
     json_decref(value);
     return fits;
 }
 
-/* JSON text, with the fewest digits that keep the floats as they are. */
+/* JSON text, with the fewest digits that keep the floats as they are. NULL if memory ran out. */
 static char *spell(const json_t *value, const json_t *description, const mbd_metadata *entry) {
     static const int digits[] = {FLT_DIG, FLT_DIG + 1, FLT_DECIMAL_DIG, DBL_DIG, DBL_DECIMAL_DIG};
     char *text = NULL;
@@ -231,6 +234,11 @@ static char *spell(const json_t *value, const json_t *description, const mbd_met
         exact = text && encode(text, strlen(text), description, &again) && again.data &&
                 again.size == entry->size && memcmp(again.data, entry->value, again.size) == 0;
         free(again.data);
+        if (!text || again.failed) {
+            free(text);
+            errno = ENOMEM;
+            return NULL;
+        }
     }
     return text;
 }
@@ -238,6 +246,7 @@ static char *spell(const json_t *value, const json_t *description, const mbd_met
 mbd_status mbd_metadata_to_text(const mbd_metadata *entry, json_t **text, json_t **type,
                                 mbd_error *error) {
     *type = NULL;
+    errno = 0;
     if (entry->type == MBD_VALUE_STRING) {
         *text = json_stringn(entry->value, entry->size);
     } else {
@@ -247,7 +256,10 @@ mbd_status mbd_metadata_to_text(const mbd_metadata *entry, json_t **text, json_t
         *type = entry->type == MBD_VALUE_ARRAY ? json_incref(json_array_get(described, 0))
                                                : json_string(types[entry->type].name);
         json_decref(described);
-        if (*text && !json_is_string(*text)) {
+        if (!*type) {
+            json_decref(*text);
+            *text = NULL;
+        } else if (*text && !json_is_string(*text)) {
             char *spelled = spell(*text, *type, entry);
             json_decref(*text);
             *text = json_string(spelled);
@@ -257,6 +269,8 @@ mbd_status mbd_metadata_to_text(const mbd_metadata *entry, json_t **text, json_t
     if (*text)
         return MBD_OK;
     json_decref(*type);
+    if (errno == ENOMEM)
+        return MBD_FAIL_HEADER_MEMORY(error);
     return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                     "the value of '%s' is not UTF-8, so only a .gguf file can hold it", entry->key);
 }
@@ -273,8 +287,12 @@ bool mbd_metadata_describe(mbd_metadata *entry, mbd_arena *arena) {
         count = mbd_cursor_number(&cursor, 8);
     json_t *text;
     json_t *type;
-    if (count <= SHOWN_ITEMS && entry->size <= SHOWN_BYTES &&
-        mbd_metadata_to_text(entry, &text, &type, NULL) == MBD_OK) {
+    const mbd_status status = count <= SHOWN_ITEMS && entry->size <= SHOWN_BYTES
+                                  ? mbd_metadata_to_text(entry, &text, &type, NULL)
+                                  : MBD_ERROR_UNSUPPORTED;
+    if (status == MBD_ERROR_MEMORY)
+        return false;
+    if (status == MBD_OK) {
         entry->text = mbd_arena_copy(arena, json_string_value(text), json_string_length(text));
         json_decref(text);
         json_decref(type);
@@ -295,5 +313,5 @@ mbd_status mbd_metadata_restore(mbd_metadata *entry, const json_t *type, mbd_are
         has_memory = entry->value && mbd_metadata_describe(entry, arena);
     }
     free(encoded.data);
-    return has_memory ? MBD_OK : MBD_FAIL_HEADER_MEMORY(error);
+    return has_memory && !encoded.failed ? MBD_OK : MBD_FAIL_HEADER_MEMORY(error);
 }

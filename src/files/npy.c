@@ -111,16 +111,33 @@ static mbd_status parse_header(char **at, mbd_tensor *tensor, mbd_error *error) 
     return MBD_OK;
 }
 
+/* The format allows whatever numpy.dtype takes, so some writers give a type's letter or name. */
+static const char *usual_code(const char *code) {
+    static const struct {
+        const char *code, *letter, *name;
+    } spellings[] = {
+        {BOOLEAN, "?", "bool"}, {"f2", "e", "float16"}, {"f4", "f", "float32"},
+        {"f8", "d", "float64"}, {"i1", "b", "int8"},    {"u1", "B", "uint8"},
+        {"i2", "h", "int16"},   {"u2", "H", "uint16"},  {"i4", "i", "int32"},
+        {"u4", "I", "uint32"},  {"i8", "q", "int64"},   {"u8", "Q", "uint64"},
+    };
+    for (size_t i = 0; i < MBD_COUNT(spellings); i++)
+        if (strcmp(code, spellings[i].letter) == 0 || strcmp(code, spellings[i].name) == 0)
+            return spellings[i].code;
+    return code;
+}
+
 /* A type is a byte order, a letter and a size, as in "<f4". */
 static mbd_status parse_type(mbd_tensor *tensor, int64_t *item_bytes, mbd_error *error) {
     const char *type = tensor->info.stored_type;
-    const char *code = type + (*type && strchr("<>=|", *type));
+    const char *code = usual_code(type + (*type && strchr("<>=|", *type)));
     if (*code == 'O')
         return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED,
                         "it holds Python objects, which are pickled: save an array of numbers");
     *item_bytes = *code ? strtoll(code + 1, NULL, 10) : 0;
     if (*item_bytes < 1 || *item_bytes > INT32_MAX)
-        return MBD_FAIL(error, MBD_ERROR_CONTENT, "'%s' is not a NumPy type", type);
+        return MBD_FAIL(error, MBD_ERROR_CONTENT,
+                        "'%s' is not a NumPy type with a size, as '<f4' is", type);
     *item_bytes *= *code == 'U' ? 4 : 1;
     tensor->big_endian = *type == '>' && *item_bytes > 1;
     tensor->is_boolean = strcmp(code, BOOLEAN) == 0;
@@ -181,6 +198,7 @@ static mbd_status read_file(const mbd_mapping *file, mbd_model *model, mbd_error
     const int64_t values = mbd_shape_values(info->rank, info->shape);
     if (values < 0 || !mbd_multiply(values, item_bytes, &info->bytes))
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "the array's shape overflows 64 bits");
+    MBD_TRY(mbd_check_rows(info, error));
     if ((size_t)info->bytes > cursor.left)
         return MBD_FAIL(error, MBD_ERROR_CONTENT,
                         "the array takes %" PRId64 " bytes, but only %zu follow the header: the "

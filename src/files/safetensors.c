@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "files/json.h"
+#include "files/json_reader.h"
 #include "files/records.h"
 
 #define METADATA_KEY "__metadata__"
@@ -29,41 +30,72 @@ static const char *const dtypes[MBD_FORMAT_END] = {
     [MBD_U8] = "U8",
 };
 
-static mbd_status read_dtype(const json_t *dtype, mbd_model *model, mbd_tensor *tensor,
-                             mbd_error *error) {
-    const char *name = json_string_value(dtype);
-    if (!name)
+static mbd_status set_dtype(mbd_json_text name, mbd_model *model, mbd_tensor *tensor,
+                            mbd_error *error) {
+    if (!name.start || memchr(name.start, '\0', name.length))
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "it has no dtype");
     mbd_tensor_info *info = &tensor->info;
     for (mbd_format format = 0; format < MBD_FORMAT_END; format++)
-        if (dtypes[format] && strcmp(name, dtypes[format]) == 0) {
+        if (dtypes[format] && mbd_json_text_is(name, dtypes[format])) {
             info->format = format;
             info->stored_type = dtypes[format];
             return MBD_OK;
         }
-    tensor->is_boolean = strcmp(name, BOOLEAN) == 0;
+    tensor->is_boolean = mbd_json_text_is(name, BOOLEAN);
     info->format = tensor->is_boolean ? MBD_U8 : MBD_FORMAT_AUTO;
-    info->stored_type = mbd_arena_copy(&model->arena, name, strlen(name));
+    info->stored_type = mbd_arena_copy(&model->arena, name.start, name.length);
     return info->stored_type ? MBD_OK : MBD_FAIL_HEADER_MEMORY(error);
 }
 
-static mbd_status read_tensor(const json_t *entry, mbd_cursor data, mbd_model *model,
+/* Readers differ on which of two would count, so neither does. */
+static mbd_status check_once(bool *seen, mbd_json_text key, mbd_error *error) {
+    if (*seen)
+        return MBD_FAIL(error, MBD_ERROR_CONTENT, "duplicate key '%.*s'", (int)key.length,
+                        key.start);
+    *seen = true;
+    return MBD_OK;
+}
+
+static mbd_status read_fields(mbd_json_reader *in, mbd_model *model, mbd_tensor *tensor,
+                              int64_t range[2], mbd_error *error) {
+    mbd_tensor_info *info = &tensor->info;
+    mbd_json_text key, dtype = {0};
+    bool has_dtype = false, has_shape = false, has_range = false;
+    int range_count = 0;
+    const bool is_object = mbd_json_enter_object(in);
+    while (is_object && mbd_json_next_member(in, &key)) {
+        if (mbd_json_text_is(key, "dtype")) {
+            MBD_TRY(check_once(&has_dtype, key, error));
+            (void)mbd_json_take_text(in, &dtype);
+        } else if (mbd_json_text_is(key, "shape")) {
+            MBD_TRY(check_once(&has_shape, key, error));
+            info->rank = mbd_json_take_sizes(in, MBD_MAX_RANK, info->shape);
+        } else if (mbd_json_text_is(key, "data_offsets")) {
+            MBD_TRY(check_once(&has_range, key, error));
+            range_count = mbd_json_take_sizes(in, 2, range);
+        } else {
+            mbd_json_skip(in);
+        }
+    }
+    MBD_TRY(set_dtype(dtype, model, tensor, error));
+    if (info->rank > MBD_MAX_RANK)
+        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED, "it has %d axes, and the limit is %d",
+                        info->rank, MBD_MAX_RANK);
+    if (!has_shape || info->rank < 0)
+        return MBD_FAIL(error, MBD_ERROR_CONTENT,
+                        "its shape is not a list of whole numbers from 0 to 2^63 - 1");
+    if (range_count != 2 || range[0] > range[1])
+        return MBD_FAIL(error, MBD_ERROR_CONTENT,
+                        "its data_offsets are not a start and an end, in that order and from 0 to "
+                        "2^63 - 1");
+    return MBD_OK;
+}
+
+static mbd_status read_tensor(mbd_json_reader *in, mbd_cursor data, mbd_model *model,
                               mbd_tensor *tensor, mbd_error *error) {
     mbd_tensor_info *info = &tensor->info;
-    MBD_TRY(read_dtype(json_object_get(entry, "dtype"), model, tensor, error));
-    const json_t *shape = json_object_get(entry, "shape");
-    if (json_array_size(shape) > MBD_MAX_RANK)
-        return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED, "it has %zu axes, and the limit is %d",
-                        json_array_size(shape), MBD_MAX_RANK);
-    info->rank = mbd_json_read_sizes(shape, MBD_MAX_RANK, info->shape);
-    if (info->rank < 0)
-        return MBD_FAIL(error, MBD_ERROR_CONTENT,
-                        "its shape is not a list of whole numbers that are not negative");
-    int64_t range[2];
-    if (mbd_json_read_sizes(json_object_get(entry, "data_offsets"), 2, range) != 2 ||
-        range[0] > range[1])
-        return MBD_FAIL(error, MBD_ERROR_CONTENT,
-                        "its data_offsets are not a start and an end, in that order and from 0");
+    int64_t range[2] = {0};
+    MBD_TRY(read_fields(in, model, tensor, range, error));
     info->bytes = range[1] - range[0];
 
     mbd_rows rows = {.bytes = info->bytes}; /* an unknown type is taken at its word */
@@ -84,20 +116,19 @@ static mbd_status read_tensor(const json_t *entry, mbd_cursor data, mbd_model *m
     return MBD_OK;
 }
 
-static mbd_status read_metadata(json_t *object, const char *path, mbd_model *model,
+static mbd_status read_metadata(mbd_json_reader *in, const char *path, mbd_model *model,
                                 mbd_error *error) {
-    if (!json_is_object(object) && !json_is_null(object))
+    if (mbd_json_take_null(in))
+        return MBD_OK;
+    if (!mbd_json_enter_object(in))
         return MBD_FAIL(error, MBD_ERROR_CONTENT, METADATA_KEY " is not an object");
-    const char *key;
-    const json_t *value;
-    json_object_foreach(object, key, value) {
-        if (!json_is_string(value))
-            return MBD_FAIL(error, MBD_ERROR_CONTENT, "the metadata '%s' is not a string", key);
-        const mbd_metadata entry = {.type = MBD_VALUE_STRING,
-                                    .value = json_string_value(value),
-                                    .size = json_string_length(value),
-                                    .path = path};
-        MBD_TRY(mbd_model_add_metadata(model, key, strlen(key), entry, error));
+    for (mbd_json_text key, value; mbd_json_next_member(in, &key);) {
+        if (!mbd_json_take_text(in, &value))
+            return MBD_FAIL(error, MBD_ERROR_CONTENT, "the metadata '%.*s' is not a string",
+                            (int)key.length, key.start);
+        const mbd_metadata entry = {
+            .type = MBD_VALUE_STRING, .value = value.start, .size = value.length, .path = path};
+        MBD_TRY(mbd_model_add_metadata(model, key.start, key.length, entry, error));
     }
     return MBD_OK;
 }
@@ -127,29 +158,24 @@ static mbd_status check_coverage(mbd_tensor *const *sorted, mbd_cursor data, mbd
     return MBD_OK;
 }
 
-static mbd_status read_entries(json_t *header, const char *path, mbd_cursor data, mbd_model *model,
-                               mbd_error *error) {
-    const size_t first = model->tensor_count;
-    const char *name;
-    json_t *entry;
-    json_object_foreach(header, name, entry) {
-        if (strcmp(name, METADATA_KEY) == 0) {
-            MBD_TRY(read_metadata(entry, path, model, error));
+static mbd_status read_entries(mbd_json_reader *in, const char *path, mbd_cursor data,
+                               mbd_model *model, mbd_error *error) {
+    bool has_metadata = false;
+    for (mbd_json_text name; mbd_json_next_member(in, &name);) {
+        if (mbd_json_text_is(name, METADATA_KEY)) {
+            MBD_TRY(check_once(&has_metadata, name, error));
+            MBD_TRY(read_metadata(in, path, model, error));
             continue;
         }
         mbd_tensor *tensor;
-        MBD_TRY(mbd_model_add_tensor(model, name, strlen(name), path, &tensor, error));
-        const mbd_status status = read_tensor(entry, data, model, tensor, error);
+        MBD_TRY(mbd_model_add_tensor(model, name.start, name.length, path, &tensor, error));
+        const mbd_status status = read_tensor(in, data, model, tensor, error);
         if (status != MBD_OK) {
-            mbd_error_prefix(error, "tensor '%s'", name);
+            mbd_error_prefix(error, "tensor '%s'", tensor->info.name);
             return status;
         }
     }
-    mbd_tensor **sorted = mbd_tensors_by_address(model, first);
-    const mbd_status status =
-        sorted ? check_coverage(sorted, data, error) : MBD_FAIL_HEADER_MEMORY(error);
-    free(sorted);
-    return status;
+    return MBD_OK;
 }
 
 static mbd_status read_file(const mbd_mapping *file, mbd_model *model, mbd_error *error) {
@@ -165,10 +191,14 @@ static mbd_status read_file(const mbd_mapping *file, mbd_model *model, mbd_error
                         "the header claims %" PRIu64 " bytes, but the file has %" PRId64
                         ": it is truncated, or is not safetensors",
                         length, file->size);
-    json_t *header;
-    MBD_TRY(mbd_json_parse(text, length, "the header", &header, error));
-    const mbd_status status = read_entries(header, file->path, cursor, model, error);
-    json_decref(header);
+    const size_t first = model->tensor_count;
+    mbd_json_reader in;
+    MBD_TRY(mbd_json_reader_open(&in, text, length, "the header", error));
+    mbd_status status = read_entries(&in, file->path, cursor, model, error);
+    MBD_TRY(mbd_json_reader_close(&in, status, "the header", error));
+    mbd_tensor **sorted = mbd_tensors_by_address(model, first);
+    status = sorted ? check_coverage(sorted, cursor, error) : MBD_FAIL_HEADER_MEMORY(error);
+    free(sorted);
     return status;
 }
 

@@ -58,6 +58,15 @@ TEST(safetensors_types_and_shapes) {
     mbd_table_close(table);
 }
 
+TEST(safetensors_headers_may_be_any_json) {
+    write_safetensors_header(
+        "a.safetensors",
+        "{ \"__metadata__\" : null ,\r\n\t\"\\u00e9\\\"\" : {\"data_offsets\": [ 0 , 8 ], \"new\": "
+        "[{\"a\":-1.5e3,\"b\":[]},NaN,true,\"]\",{}], \"sh\\u0061pe\":[2],\"dtype\":\"F32\"} }",
+        F32S(1, 2));
+    expect_file_values("a.safetensors", OPEN_WITH(.tensor = "\xc3\xa9\""), F32S(1, 2));
+}
+
 #define ENTRY(name, shape, offsets) \
     "\"" name "\":{\"dtype\":\"F32\",\"shape\":[" shape "],\"data_offsets\":[" offsets "]}"
 
@@ -79,7 +88,20 @@ TEST(safetensors_headers_that_lie) {
         {"{" ENTRY("a", "4.0", "0,16") "}", "shape"},
         {"{" ENTRY("a", "4611686018427387905,4", "0,16") "}", "overflows"},
         {"{" ENTRY("a", "0,4294967296,4294967296", "0,0") "}", "overflows"},
-        {"{" ENTRY("a", "4", "0,18446744073709551632") "}", "not valid JSON"},
+        {"{" ENTRY("a", "4", "0,18446744073709551632") "}", "data_offsets"},
+        {"{" ENTRY("a", "04", "0,16") "}", "not valid JSON at its byte 29: this is no value"},
+        {"{" ENTRY("a", "4,", "0,16") "}", "not valid JSON"},
+        {"{" ENTRY("a", "2 2", "0,16") "}", "a comma"},
+        {"{" ENTRY("a", "4", "0,16") ",}", "a name in double quotes"},
+        {"{" ENTRY("a", "4", "0,16") "}}", "more follows"},
+        {"{" ENTRY("a", "4", "0,16"), "ends too soon"},
+        {"{" ENTRY("\xff", "4", "0,16") "}", "not UTF-8"},
+        {"{" ENTRY("\\ud800", "4", "0,16") "}", "a wrong escape"},
+        {"{" ENTRY("a\\u0000b", "4", "0,16") "}", "NUL"},
+        {"{\"a\\\"", "never ends"},
+        {"{\"a\":{\"dtype\":\"F32\\u0000\"}}", "no dtype"},
+        {"{\"a\":{\"shape\":[4],\"shape\":[2,2]}}", "duplicate key 'shape'"},
+        {"{\"__metadata__\":null,\"__metadata__\":{}}", "duplicate key"},
         {"{\"a\":7}", "tensor 'a': it has no dtype"},
         {"{\"__metadata__\":{\"n\":1}}", "'n' is not a string"},
         {"[]", "not a JSON object"},
@@ -193,6 +215,9 @@ TEST(gguf_headers_that_lie) {
     patch("a.gguf", 4, U32S(2));
     expect_file_values("a.gguf", OPEN_WITH(.tensor = "b"), F32S(3));
 
+    write_gguf("a.gguf", NULL, TENSORS({"a", "0", "0,4611686018427387904", NULL, 0}));
+    expect_refusal("a.gguf", NULL, MBD_ERROR_CONTENT, "overflows");
+
     uint32_t nested[3 * 40] = {0};
     for (size_t level = 0; level < 39; level++)
         memcpy(&nested[3 * level], U32S(9, 1, 0));
@@ -256,6 +281,7 @@ TEST(npy_files_that_are_refused) {
         {NPY("'<f4'", "Maybe", "(2,)"), MBD_ERROR_CONTENT, "malformed at \"Maybe"},
         {NPY("'<f4'", "False", "(99999999999999999999,)"), MBD_ERROR_CONTENT, "malformed"},
         {NPY("'<f4'", "False", "(4611686018427387906,)"), MBD_ERROR_CONTENT, "overflows"},
+        {NPY("'<f4'", "False", "(0, 4611686018427387904)"), MBD_ERROR_CONTENT, "overflows"},
         {"{'descr': '<f4', 'shape': (2,)}\n", MBD_ERROR_CONTENT, "lacks"},
         {"{'descr': '<f4', 'fortran_order': False, 'shape': ()} ", MBD_ERROR_CONTENT, "not end"},
         {"", MBD_ERROR_CONTENT, "malformed"},
@@ -308,11 +334,17 @@ TEST(other_files_get_advice) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FILE_TEST(safetensors_data_may_start_anywhere), FILE_TEST(safetensors_types_and_shapes),
-        FILE_TEST(safetensors_headers_that_lie),        FILE_TEST(raw_bytes_take_a_format),
-        FILE_TEST(gguf_tensors_and_metadata),           FILE_TEST(gguf_headers_that_lie),
-        FILE_TEST(npy_headers_as_writers_make_them),    FILE_TEST(npy_files_that_are_refused),
-        FILE_TEST(content_decides_the_container),       FILE_TEST(other_files_get_advice),
+        FILE_TEST(safetensors_data_may_start_anywhere),
+        FILE_TEST(safetensors_types_and_shapes),
+        FILE_TEST(safetensors_headers_may_be_any_json),
+        FILE_TEST(safetensors_headers_that_lie),
+        FILE_TEST(raw_bytes_take_a_format),
+        FILE_TEST(gguf_tensors_and_metadata),
+        FILE_TEST(gguf_headers_that_lie),
+        FILE_TEST(npy_headers_as_writers_make_them),
+        FILE_TEST(npy_files_that_are_refused),
+        FILE_TEST(content_decides_the_container),
+        FILE_TEST(other_files_get_advice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -55,6 +55,16 @@ def test_npy_in_every_order_and_version(read_all, tmp_path, code):
         np.testing.assert_array_equal(read_all(tmp_path / "a.npy", 4), values)
 
 
+def test_npy_types_may_be_spelled_by_letter_or_name(read_all, tmp_path):
+    for descr in ["float32", ">d", "|B", "?", "int16", "<q"]:
+        values = np.arange(6).reshape(2, 3).astype(descr)
+        with open(tmp_path / "a.npy", "wb") as file:
+            header = {"descr": descr, "fortran_order": False, "shape": (2, 3)}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.write(values.tobytes())
+        np.testing.assert_array_equal(read_all(tmp_path / "a.npy", 2), np.load(tmp_path / "a.npy"))
+
+
 @pytest.mark.parametrize("shape", [(), (5,), (0, 3), (2, 3, 4)])
 def test_numpy_and_safetensors_read_every_shape(membound, tmp_path, shape):
     values = np.asarray(weights(*shape))
