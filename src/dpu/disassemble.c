@@ -1,6 +1,7 @@
 /* From an executable back to source. */
+#include <membound/text.h>
+
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/dictionary.h"
 #include "base/options.h"
@@ -255,7 +256,9 @@ static mbd_status list_memory(lister *list, const mbd_dpu_symbol **next, mbd_dpu
     return MBD_OK;
 }
 
-static mbd_status list_program(lister *list, mbd_error *error) {
+static mbd_status list_program(FILE *out, void *context, mbd_error *error) {
+    lister *list = context;
+    list->out = out;
     const mbd_dpu_program *program = list->program;
     const mbd_dpu_symbol *next = program->symbols, *last = next + program->info.symbol_count;
     MBD_TRY(choose_names(list, error));
@@ -280,24 +283,12 @@ mbd_status mbd_dpu_disassemble(const mbd_dpu_program *program, bool listing, cha
                                mbd_error *error) {
     MBD_REQUIRE(program, error);
     MBD_REQUIRE(text, error);
-    char *made = NULL;
-    size_t length = 0;
     const size_t flag_count = (size_t)program->info.symbol_count + program->info.instructions;
     bool *flags = calloc(flag_count, sizeof *flags);
-    FILE *out = flags ? open_memstream(&made, &length) : NULL;
-    if (!out) {
-        free(flags);
+    if (!flags)
         return MBD_FAIL_MEMORY(error, flag_count);
-    }
-    lister list = {program, out, listing, flags, flags + program->info.symbol_count};
-    mbd_status status = list_program(&list, error);
-    const bool failed = ferror(out);
-    if ((fclose(out) != 0 || failed) && status == MBD_OK)
-        status = MBD_FAIL_MEMORY(error, length);
+    lister list = {program, NULL, listing, flags, flags + program->info.symbol_count};
+    const mbd_status status = mbd_text_make(list_program, &list, text, NULL, error);
     free(flags);
-    if (status == MBD_OK)
-        *text = made;
-    else
-        free(made);
     return status;
 }

@@ -14,6 +14,7 @@ typedef struct reader {
     mbd_dpu_program *program;
     Elf32_Ehdr header;
     int64_t used[MBD_DPU_CONSTANT];
+    int64_t stored, loaded; /* the bytes of all segments, in the file and in memory */
     int host_section;
     Elf32_Shdr symbols;
     mbd_error *error;
@@ -117,28 +118,59 @@ static mbd_status read_sections(reader *in) {
     return MBD_OK;
 }
 
+static mbd_status check_segment(reader *in, const Elf32_Phdr *from) {
+    const mbd_dpu_space space = space_of(from->p_vaddr);
+    /* Segments do not overlap, so these sums also bound the time that loading takes. */
+    in->stored += from->p_filesz;
+    in->loaded += from->p_memsz;
+    if (!holds(in, from->p_offset, from->p_filesz) || !holds(in, 0, (uint64_t)in->stored))
+        return DAMAGED(in->error, "a segment lies outside it");
+    if (from->p_filesz > from->p_memsz)
+        return DAMAGED(in->error, "a segment has more bytes in the file than in memory");
+    if (space == MBD_DPU_IRAM &&
+        (from->p_vaddr | from->p_filesz | from->p_memsz) % DPU_INSTRUCTION_BYTES)
+        return DAMAGED(in->error, "its code is not a whole number of instructions");
+    if (space == MBD_DPU_WRAM && (from->p_vaddr | from->p_memsz) % sizeof(uint32_t))
+        return DAMAGED(in->error, "its data in WRAM are not a whole number of words");
+    return MBD_OK;
+}
+
+static void add_segment(reader *in, uint32_t address, uint32_t bytes, const uint8_t *data) {
+    const mbd_dpu_space space = space_of(address);
+    if (bytes && space != MBD_DPU_LOCKS)
+        in->program->segments[in->program->segment_count++] =
+            (dpu_segment){space, offset_in_space(address), bytes, data};
+}
+
+/* The part of a segment that the file leaves out becomes a second one, as yet with no data. */
 static mbd_status read_segments(reader *in) {
     mbd_dpu_program *program = in->program;
-    program->segments = calloc(in->header.e_phnum + 1U, sizeof *program->segments);
+    program->segments = calloc(2U * in->header.e_phnum + 1, sizeof *program->segments);
     if (!program->segments)
-        return MBD_FAIL_MEMORY(in->error, in->header.e_phnum * sizeof *program->segments);
-    int64_t loaded = 0;
+        return MBD_FAIL_MEMORY(in->error, 2 * sizeof *program->segments * in->header.e_phnum);
     for (size_t index = 0; index < in->header.e_phnum; index++) {
         Elf32_Phdr from;
         memcpy(&from, program->elf + in->header.e_phoff + index * sizeof from, sizeof from);
         if (from.p_type != PT_LOAD)
             continue;
-        loaded += from.p_filesz;
-        if (!holds(in, from.p_offset, from.p_filesz) || !holds(in, 0, (uint64_t)loaded))
-            return DAMAGED(in->error, "a segment lies outside it");
-        const dpu_segment segment = {space_of(from.p_vaddr), offset_in_space(from.p_vaddr),
-                                     from.p_filesz, program->elf + from.p_offset};
-        if ((segment.address | segment.bytes) % mbd_dpu_unit(segment.space))
-            return DAMAGED(in->error, "its code is not a whole number of instructions");
-        note_use(in, from.p_vaddr, (uint32_t)mbd_max(from.p_filesz, from.p_memsz));
-        if (segment.bytes && segment.space != MBD_DPU_LOCKS)
-            program->segments[program->segment_count++] = segment;
+        MBD_TRY(check_segment(in, &from));
+        note_use(in, from.p_vaddr, from.p_memsz);
+        add_segment(in, from.p_vaddr, from.p_filesz, program->elf + from.p_offset);
+        add_segment(in, from.p_vaddr + from.p_filesz, from.p_memsz - from.p_filesz, NULL);
     }
+    return MBD_OK;
+}
+
+static mbd_status supply_zeros(reader *in) {
+    mbd_dpu_program *program = in->program;
+    if (in->loaded > 2 * (int64_t)MBD_DPU_MRAM_BYTES)
+        return DAMAGED(in->error, "its segments overlap");
+    program->zeros = calloc((size_t)(in->loaded - in->stored) + 1, 1);
+    if (!program->zeros)
+        return MBD_FAIL_MEMORY(in->error, in->loaded - in->stored);
+    for (int i = 0; i < program->segment_count; i++)
+        if (!program->segments[i].data)
+            program->segments[i].data = program->zeros;
     return MBD_OK;
 }
 
@@ -225,6 +257,7 @@ mbd_status mbd_dpu_read_elf(mbd_dpu_program *program, mbd_error *error) {
     program->info.wram_bytes = (uint32_t)in.used[MBD_DPU_WRAM];
     program->info.mram_bytes = (uint32_t)in.used[MBD_DPU_MRAM];
     program->lock_bits = (uint32_t)in.used[MBD_DPU_LOCKS];
+    MBD_TRY(supply_zeros(&in));
     MBD_TRY(gather_code(&in));
     return read_symbols(&in);
 }

@@ -79,6 +79,7 @@ static void destroy(mbd_owner *owner) {
     free(program->code);
     free(program->symbols);
     free(program->segments);
+    free(program->zeros);
     free(program);
 }
 

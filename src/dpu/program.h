@@ -49,6 +49,7 @@ struct mbd_dpu_program {
     mbd_dpu_symbol *symbols;
     dpu_segment *segments;
     int segment_count;
+    uint8_t *zeros;                /* for the segments that the file does not hold */
     uint32_t host_start, host_end; /* of the WRAM that the host can name */
     uint32_t lock_bits;            /* where its own locks end */
 };

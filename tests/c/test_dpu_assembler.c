@@ -1,6 +1,8 @@
 /* The DPU assembler, the disassembler, and reading ELF files. */
 #include "dpu_support.h"
 
+#include <elf.h>
+
 #include "dpu/forms.h"
 
 static void expect_same_code(const mbd_dpu_program *got, const mbd_dpu_program *wanted) {
@@ -334,6 +336,34 @@ static bool use_if_accepted(mbd_status status, mbd_dpu_program *program, mbd_dpu
     return true;
 }
 
+/* Of a program with 16 bytes of WRAM, the last 8 of them ones. */
+static mbd_status open_with_sizes(uint32_t in_file, uint32_t in_memory, mbd_dpu_program **program) {
+    mbd_dpu_program *original = assembled(".data; x: .quad -1; .text; stop");
+    const mbd_dpu_program_info *info = mbd_dpu_program_describe(original);
+    uint8_t elf[4096];
+    memcpy(elf, info->elf, info->elf_bytes);
+    memcpy(elf + sizeof(Elf32_Ehdr) + offsetof(Elf32_Phdr, p_filesz), &in_file, sizeof in_file);
+    memcpy(elf + sizeof(Elf32_Ehdr) + offsetof(Elf32_Phdr, p_memsz), &in_memory, sizeof in_memory);
+    const mbd_status status = mbd_dpu_program_from_elf(elf, info->elf_bytes, program, &test_error);
+    mbd_dpu_program_close(original);
+    return status;
+}
+
+TEST(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros) {
+    mbd_dpu_model *model = NULL;
+    mbd_dpu_program *program = NULL;
+    EXPECT_OK(mbd_dpu_model_create(1, &model, &test_error));
+    uint8_t *wram = memset(mbd_dpu_model_memory(model, 0, MBD_DPU_WRAM), 7, 20);
+    EXPECT_OK(open_with_sizes(10, 16, &program));
+    EXPECT_OK(mbd_dpu_model_load(model, program, &test_error));
+    assert_memory_equal(wram + 8, "\xff\xff\0\0\0\0\0\0\7", 9);
+    mbd_dpu_program_close(program);
+    mbd_dpu_model_close(model);
+    EXPECT_ERROR(open_with_sizes(16, 8, &program), MBD_ERROR_CONTENT, "more bytes in the file");
+    EXPECT_ERROR(open_with_sizes(14, 14, &program), MBD_ERROR_CONTENT, "whole number of words");
+    EXPECT_ERROR(open_with_sizes(16, 1U << 31, &program), MBD_ERROR_CONTENT, "too large");
+}
+
 TEST(damaged_files_and_sources_are_refused_or_harmless) {
     mbd_dpu_program *original = assembled(every_section);
     const mbd_dpu_program_info *info = mbd_dpu_program_describe(original);
@@ -373,6 +403,7 @@ int main(void) {
         cmocka_unit_test(sources_are_linked),
         cmocka_unit_test(mistakes_give_the_line_and_the_cause),
         cmocka_unit_test(small_inputs_cannot_cause_vast_work),
+        cmocka_unit_test(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros),
         cmocka_unit_test(damaged_files_and_sources_are_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
