@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/list.h"
 #include "profile/data_source.h"
 #include "profile/merge.h"
 
@@ -45,7 +46,7 @@ struct mbd_decoder {
     uint32_t batch_process;
     size_t batch_count;
     mbd_sample batch[BATCH];
-    spe_buffer *buffers[MBD_MOST_SPE_BUFFERS];
+    MBD_LIST(spe_buffer *) buffers; /* by number; NULL where none has been named */
     mbd_merge merge;
 };
 
@@ -62,8 +63,9 @@ mbd_status mbd_decoder_create(mbd_scribe *scribe, mbd_decoder **decoder, mbd_err
 void mbd_decoder_destroy(mbd_decoder *decoder) {
     if (!decoder)
         return;
-    for (size_t i = 0; i < MBD_MOST_SPE_BUFFERS; i++)
-        free(decoder->buffers[i]);
+    for (size_t i = 0; i < decoder->buffers.count; i++)
+        free(decoder->buffers.items[i]);
+    free(decoder->buffers.items);
     mbd_catalogue_free(&decoder->facts.catalogue);
     mbd_merge_free(&decoder->merge);
     free(decoder);
@@ -87,9 +89,12 @@ static mbd_status find_buffer(mbd_decoder *decoder, uint64_t number, spe_buffer 
         return MBD_FAIL(error, MBD_ERROR_CONTENT,
                         "it names CPU or buffer %" PRIu64 ", and the last can be %d", number,
                         MBD_MOST_SPE_BUFFERS - 1);
-    if (!decoder->buffers[number] && !(decoder->buffers[number] = calloc(1, sizeof **buffer)))
+    while (decoder->buffers.count <= number)
+        MBD_APPEND(decoder->buffers, NULL, error);
+    spe_buffer **slot = &decoder->buffers.items[number];
+    if (!*slot && !(*slot = calloc(1, sizeof **buffer)))
         return MBD_FAIL_MEMORY(error, sizeof **buffer);
-    *buffer = decoder->buffers[number];
+    *buffer = *slot;
     return MBD_OK;
 }
 
@@ -456,8 +461,9 @@ mbd_status mbd_decoder_release(mbd_decoder *decoder, uint64_t until, size_t keep
     uint32_t tag;
     while (merge->held > keep && (item = mbd_merge_first(merge, until, &tag))) {
         const bool record = tag == TAG_RECORDS;
-        const mbd_status status = record ? release_record(decoder, item, error)
-                                         : release_spe(decoder, decoder->buffers[tag], item, error);
+        const mbd_status status =
+            record ? release_record(decoder, item, error)
+                   : release_spe(decoder, decoder->buffers.items[tag], item, error);
         mbd_merge_drop(merge, record ? ((const held_record *)item)->size : sizeof(mbd_spe_access));
         MBD_TRY(status);
     }

@@ -12,7 +12,7 @@
 
 enum { LAST_RECORD_TYPE = 255 };
 
-typedef struct import {
+typedef struct importer {
     mbd_input *input;
     mbd_scribe *scribe;
     mbd_decoder *decoder;
@@ -21,27 +21,27 @@ typedef struct import {
     bool described;
     bool cut; /* the input ended within a record */
     uint64_t latest_of_last_round;
-} import;
+} importer;
 
-static bool is_spe(const import *self) {
+static bool is_spe(const importer *self) {
     return mbd_decoder_facts_of(self->decoder)->catalogue.use == MBD_USE_SPE;
 }
 
-static mbd_status release(import *self, uint64_t until, size_t keep, mbd_error *error) {
+static mbd_status release(importer *self, uint64_t until, size_t keep, mbd_error *error) {
     if (!self->described)
         MBD_TRY(mbd_perf_header_describe(&self->header, mbd_scribe_source(self->scribe), error));
     self->described = true;
     return mbd_decoder_release(self->decoder, until, keep, error);
 }
 
-static mbd_status limit_memory(import *self, mbd_error *error) {
+static mbd_status limit_memory(importer *self, mbd_error *error) {
     if (mbd_decoder_held(self->decoder) <= MOST_HELD)
         return MBD_OK;
     return release(self, UINT64_MAX, MOST_HELD - RELEASED_AT_ONCE, error);
 }
 
 /* A round reads every buffer once, so nothing after it is older than the round before. */
-static mbd_status finish_round(import *self, mbd_error *error) {
+static mbd_status finish_round(importer *self, mbd_error *error) {
     const uint64_t until = self->latest_of_last_round;
     self->latest_of_last_round = mbd_decoder_counts_of(self->decoder)->latest;
     return until == 0 || is_spe(self) ? MBD_OK : release(self, until, 0, error);
@@ -62,7 +62,7 @@ static mbd_status next_record(mbd_bytes *bytes, const uint8_t **record, mbd_erro
     return MBD_OK;
 }
 
-static mbd_status take_plain(import *self, const uint8_t *record, mbd_error *error) {
+static mbd_status take_plain(importer *self, const uint8_t *record, mbd_error *error) {
     const uint32_t type = mbd_load_u32(record);
     if (type == MBD_PERF_FINISHED_ROUND)
         return finish_round(self, error);
@@ -72,7 +72,7 @@ static mbd_status take_plain(import *self, const uint8_t *record, mbd_error *err
     return limit_memory(self, error);
 }
 
-static mbd_status take_compressed(import *self, mbd_perf_record packed, mbd_error *error) {
+static mbd_status take_compressed(importer *self, mbd_perf_record packed, mbd_error *error) {
     if (packed.type == MBD_PERF_COMPRESSED_2) { /* which is padded */
         const uint64_t size = mbd_bytes_u64(&packed.body);
         if (size > packed.body.left)
@@ -99,7 +99,7 @@ typedef struct payload {
     uint32_t buffer, thread;
 } payload;
 
-static mbd_status take_payload(import *self, payload rest, mbd_error *error) {
+static mbd_status take_payload(importer *self, payload rest, mbd_error *error) {
     enum { LONGER_THAN_A_PACKET = 16 };
     mbd_bytes *waiting = &self->input->bytes;
     while (rest.size > 0 && !self->cut) {
@@ -120,7 +120,7 @@ static mbd_status take_payload(import *self, payload rest, mbd_error *error) {
     return MBD_OK;
 }
 
-static mbd_status take_auxtrace(import *self, mbd_bytes body, mbd_error *error) {
+static mbd_status take_auxtrace(importer *self, mbd_bytes body, mbd_error *error) {
     payload rest = {.size = mbd_bytes_u64(&body), .spe = is_spe(self)};
     (void)mbd_bytes_take(&body, 2, sizeof(uint64_t));
     const uint32_t index = mbd_bytes_u32(&body);
@@ -132,7 +132,7 @@ static mbd_status take_auxtrace(import *self, mbd_bytes body, mbd_error *error) 
     return take_payload(self, rest, error);
 }
 
-static mbd_status take_record(import *self, const uint8_t *bytes, mbd_error *error) {
+static mbd_status take_record(importer *self, const uint8_t *bytes, mbd_error *error) {
     mbd_perf_record record = mbd_perf_record_at(bytes);
     switch (record.type) {
     case MBD_PERF_COMPRESSED:
@@ -147,7 +147,7 @@ static mbd_status take_record(import *self, const uint8_t *bytes, mbd_error *err
     }
 }
 
-static mbd_status take_records(import *self, mbd_error *error) {
+static mbd_status take_records(importer *self, mbd_error *error) {
     mbd_input *input = self->input;
     while (!self->cut) {
         const uint8_t *record;
@@ -166,7 +166,7 @@ static mbd_status take_records(import *self, mbd_error *error) {
     return MBD_OK;
 }
 
-static mbd_status run(import *self, uint64_t file_size, bool *complete, mbd_error *error) {
+static mbd_status run(importer *self, uint64_t file_size, bool *complete, mbd_error *error) {
     mbd_perf_ending ending = MBD_ENDING_OPEN;
     if (file_size)
         MBD_TRY(mbd_perf_header_read_file(&self->header, self->input, file_size, &ending, error));
@@ -207,7 +207,7 @@ static void name_capture(const char *name, mbd_status status, mbd_error *error) 
 
 mbd_status mbd_perf_data_replay(mbd_input *input, uint64_t file_size, const mbd_sink *sink,
                                 bool *complete, mbd_error *error) {
-import self = {.input = input };
+    importer self = {.input = input};
     mbd_status status = mbd_scribe_create(sink, false, &self.scribe, error);
     if (status == MBD_OK)
         status = mbd_decoder_create(self.scribe, &self.decoder, error);

@@ -7,6 +7,7 @@
 
 #ifdef MBD_HAVE_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 
 static void move_to_front(mbd_bytes *bytes, uint8_t *buffer) {
@@ -71,6 +72,8 @@ mbd_status mbd_inflate(mbd_inflater **inflater, mbd_bytes *packed, mbd_bytes **p
     ZSTD_inBuffer in = {.src = packed->at, .size = packed->left};
     ZSTD_outBuffer out = {self->buffer, sizeof self->buffer, self->plain.left};
     const size_t result = ZSTD_decompressStream(self->stream, &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return MBD_FAIL(error, MBD_ERROR_MEMORY, "out of memory while unpacking a capture");
     if (ZSTD_isError(result))
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "its compressed records do not decode (%s)",
                         ZSTD_getErrorName(result));

@@ -33,22 +33,52 @@ static const family ampere_one = {
     },
 };
 
+/* HiSilicon's. Of each pair of caches, the second had been modified. */
+static const family hip12 = {
+    "HIP12",
+    {
+        [0] = MBD_LEVEL_PEER_CORE,
+        [1] = MBD_LEVEL_PEER_CORE,
+        [2] = MBD_LEVEL_L3,
+        [3] = MBD_LEVEL_L3,
+        [4] = MBD_LEVEL_PEER_CLUSTER,
+        [5] = MBD_LEVEL_PEER_CLUSTER,
+        [6] = MBD_LEVEL_REMOTE,
+        [7] = MBD_LEVEL_REMOTE,
+        [8] = MBD_LEVEL_DRAM,
+        [9] = MBD_LEVEL_REMOTE, /* memory */
+        [13] = MBD_LEVEL_IO,
+        [16] = MBD_LEVEL_L2,
+        [17] = MBD_LEVEL_L2,
+        [18] = MBD_LEVEL_L1,
+    },
+};
+
 static const family *family_of(uint64_t midr) {
     switch (midr & 0xff00fff0) { /* the implementer and the part */
     case 0x4100d0c0:             /* Neoverse N1, as in Altra and Graviton 2 */
     case 0x4100d490:             /* N2 */
     case 0x4100d400:             /* V1 */
     case 0x4100d4f0:             /* V2 */
-    case 0x4100d4c0:             /* Cortex-X1C */
+    case 0x4100d840:             /* V3 */
+    case 0x4100d440:             /* Cortex-X1 */
+    case 0x4100d4c0:             /* X1C */
     case 0x4100d4e0:             /* X3 */
+    case 0x4100d820:             /* X4 */
     case 0x4100d850:             /* X925 */
+    case 0x4100d4b0:             /* A78C */
+    case 0x4100d4d0:             /* A715 */
     case 0x4100d810:             /* A720 */
+    case 0x4100d890:             /* A720AE */
     case 0x4100d870:             /* A725 */
     case 0x6d00d490:             /* Cobalt 100, an N2 */
+    case 0x4e000100:             /* NVIDIA Olympus */
         return &neoverse;
     case 0xc000ac30: /* AmpereOne */
     case 0xc000ac40: /* its second generation */
         return &ampere_one;
+    case 0x4800d060:
+        return &hip12;
     default:
         return NULL;
     }
@@ -159,6 +189,8 @@ static mbd_spe_field field_of(unsigned header) {
         return MBD_SPE_EVENTS;
     case 0x43:
     case 0x53:
+    case 0x63:
+    case 0x73:
         return MBD_SPE_SOURCE;
     case 0x49:
         return MBD_SPE_ACCESS_KIND;

@@ -242,9 +242,12 @@ NEOVERSE_LEVELS = {
     0xE: "DRAM",
 }
 AMPERE_LEVELS = {0x8: "L1", 0x9: "L2", 0x0: "peer core", 0x3: "L3", 0x5: "remote", 0x7: "DRAM"}
+HIP12_LEVELS = {0: "peer core", 3: "L3", 8: "DRAM", 9: "remote", 13: "I/O", 16: "L2", 18: "L1"}
+V3, HIP12 = 0x410FD840, 0x480FD060
+CORES = {N1: NEOVERSE_LEVELS, V3: NEOVERSE_LEVELS, AMPERE_ONE: AMPERE_LEVELS, HIP12: HIP12_LEVELS}
 
 
-@pytest.mark.parametrize(("midr", "levels"), [(N1, NEOVERSE_LEVELS), (AMPERE_ONE, AMPERE_LEVELS)])
+@pytest.mark.parametrize(("midr", "levels"), CORES.items())
 def test_spe_sources_follow_the_core(samples, midr, levels):
     packets = b"".join(spe_record(1 + i, 4, HEAP, source=code) for i, code in enumerate(levels))
     path = save(Capture([SPE], arm(midr)).file([spe_start(), auxtrace(packets)]))
