@@ -66,8 +66,9 @@ static bool add_counted_splits(tuning *tune) {
     failure = built ? (phrase){0} : failure;
     const workshop_path trace = workshop_file(tune, ".", "trace");
     (void)remove(trace.text);
+    bool is_trace = false;
     if (built && workshop_run(tune, "counted", &seconds, &score, &failure) &&
-        mbd_is_trace(trace.text))
+        mbd_is_trace(trace.text, &is_trace, NULL) == MBD_OK && is_trace)
         return candidates_add_splits(tune, trace.text);
     if (!workshop_interrupted())
         report("note: no hot/cold splits are tried, since with counts %s",

@@ -34,7 +34,10 @@ static bool choose_sizes(job *work, int64_t *room, mbd_curve_options *options) {
     if (given[OPTION_SIZES].text) {
         options->sizes = room;
         options->sizes_in_bytes = true;
-        if (!given[OPTION_ROW_BYTES].text && !mbd_is_trace(given[OPTION_LOOKUPS].text))
+        bool is_trace;
+        if (!traces_is_given(work, OPTION_LOOKUPS, &is_trace))
+            return false;
+        if (!given[OPTION_ROW_BYTES].text && !is_trace)
             return FAIL_USAGE("cache", "--sizes needs --row-bytes, unless a trace is given");
         return parse_sizes(given[OPTION_SIZES].text, room, &options->size_count);
     }

@@ -4,11 +4,20 @@
 
 #include <string.h>
 
+bool traces_is_given(job *work, option_id id, bool *is_trace) {
+    const char *path = work->given[id].text;
+    *is_trace = false;
+    return !path || succeeded(mbd_is_trace(path, is_trace, &work->error), &work->error);
+}
+
 bool traces_read_lookups(job *work, option_id id, mbd_lookups *lookups) {
     const option_value *given = work->given;
     *lookups = (mbd_lookups)MBD_LOOKUPS_INIT;
     lookups->progress = progress_callback();
-    if (mbd_is_trace(given[id].text)) {
+    bool is_trace;
+    if (!traces_is_given(work, id, &is_trace))
+        return false;
+    if (is_trace) {
         lookups->trace = given[id].text;
         lookups->table = given[OPTION_TRACED].text;
         return true;
@@ -58,8 +67,11 @@ static bool record(job *work) {
 
 bool traces_begin(job *work) {
     const char *earlier = work->given[OPTION_PRELOAD].text;
-    if (work->given[OPTION_TRACED].text && !mbd_is_trace(earlier) &&
-        !mbd_is_trace(work->given[OPTION_HOT_FROM].text))
+    bool preloads_trace, packs_by_trace;
+    if (!traces_is_given(work, OPTION_PRELOAD, &preloads_trace) ||
+        !traces_is_given(work, OPTION_HOT_FROM, &packs_by_trace))
+        return false;
+    if (work->given[OPTION_TRACED].text && !preloads_trace && !packs_by_trace)
         return FAIL_USAGE(work->command->name,
                           "--traced needs --preload or --hot-from with a trace");
     return (!earlier || preload(work)) && (!work->given[OPTION_TRACE].text || record(work));

@@ -4,6 +4,9 @@
 
 #include "job.h"
 
+/* Says whether an option names a trace. Fails for a file that cannot be read. */
+bool traces_is_given(job *work, option_id id, bool *is_trace);
+
 /* Reads an option that names a trace, or gives ids. The lookups point into the job. */
 bool traces_read_lookups(job *work, option_id id, mbd_lookups *lookups);
 

@@ -161,6 +161,7 @@ MBD_API mbd_status mbd_trace_check_path(const char *path, mbd_error *error);
 MBD_API mbd_status mbd_trace_add_region(mbd_trace *trace, const mbd_region *region,
                                         uint32_t *number, mbd_error *error);
 
+/* Adds none if one lies outside its region, or names a region or place that has not been stated. */
 MBD_API mbd_status mbd_trace_add_samples(mbd_trace *trace, const mbd_sample *samples, size_t count,
                                          mbd_error *error);
 
@@ -179,8 +180,9 @@ MBD_API mbd_status mbd_table_record(const mbd_table *table, mbd_trace *trace, co
 MBD_API mbd_status mbd_trace_flush(mbd_trace *trace, mbd_error *error);
 MBD_API mbd_status mbd_trace_close(mbd_trace *trace, mbd_error *error);
 
-/* Whether `path` is a regular file that starts as a trace does. */
-MBD_API bool mbd_is_trace(const char *path);
+/* Whether `path` is a regular file that starts as a trace does. Fails only for one that is there
+ * but cannot be read. */
+MBD_API mbd_status mbd_is_trace(const char *path, bool *is_trace, mbd_error *error);
 
 /* Gives all of a trace to `sink`. A trace that was cut short ends at the cut, and `*complete` is
  * then false; it may be NULL. A trace that states no source has "lookups". */

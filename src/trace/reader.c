@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/options.h"
+#include "platform/output.h"
 #include "trace/statement.h"
 
 typedef struct named_region {
@@ -39,15 +39,10 @@ static bool read_magic(FILE *file) {
            memcmp(magic, MBD_TRACE_MAGIC, sizeof magic) == 0;
 }
 
-bool mbd_is_trace(const char *path) {
-    struct stat status;
-    FILE *file =
-        path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
-    if (!file)
-        return false;
-    const bool found = read_magic(file);
-    (void)fclose(file);
-    return found;
+mbd_status mbd_is_trace(const char *path, bool *is_trace, mbd_error *error) {
+    MBD_REQUIRE(path, error);
+    MBD_REQUIRE(is_trace, error);
+    return mbd_file_starts_with(path, MBD_TRACE_MAGIC, MBD_TRACE_MAGIC_BYTES, is_trace, error);
 }
 
 static mbd_status cannot_read(const mbd_trace_reader *reader, mbd_error *error) {

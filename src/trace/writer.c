@@ -2,6 +2,7 @@
  * it, and a recording that is killed loses only its last chunk. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -24,6 +25,10 @@ typedef struct family {
     atomic_uint regions;
     atomic_int failure; /* the errno of the first failed write */
     atomic_bool closed;
+    /* Of each region, by its number. Only the pages that are used take memory. */
+    struct range {
+        uint64_t start, extent;
+    } ranges[MBD_MAX_REGIONS + 1];
 } family;
 
 struct mbd_trace {
@@ -165,7 +170,9 @@ mbd_status mbd_trace_check_path(const char *path, mbd_error *error) {
     struct stat old;
     if (stat(path, &old) != 0 || !S_ISREG(old.st_mode) || old.st_size == 0)
         return MBD_OK;
-    if (!mbd_is_trace(path))
+    bool is_trace = false;
+    MBD_TRY(mbd_is_trace(path, &is_trace, error));
+    if (!is_trace)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                         "%s exists and is not a trace, so it is not replaced: choose another name",
                         path);
@@ -205,8 +212,8 @@ mbd_status mbd_trace_create(const char *path, mbd_trace **trace, mbd_error *erro
         return MBD_FAIL_MEMORY(error, sizeof *made);
     mbd_owner_init(&made->owner, destroy);
     made->path = strdup(path);
-    made->family =
-        mmap(NULL, sizeof(family), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    made->family = mmap(NULL, sizeof(family), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     made->descriptor = -1;
     made->created_at_depth = made->filled_at_depth = fork_depth;
     made->used = MBD_CHUNK_HEADER_BYTES;
@@ -243,6 +250,13 @@ static mbd_status check_region(const mbd_trace *trace, const mbd_region *region,
     return MBD_OK;
 }
 
+static mbd_status write_region(mbd_trace *trace, uint32_t number, const mbd_region *region,
+                               mbd_error *error) {
+    trace->family->ranges[number] = (struct range){region->start, region->extent};
+    const mbd_statement statement = mbd_state_region(number, region);
+    return write_statement(trace, &statement, error);
+}
+
 static mbd_status add_region(mbd_trace *trace, const mbd_region *region, uint32_t *number,
                              mbd_error *error) {
     MBD_TRY(check_region(trace, region, error));
@@ -256,8 +270,7 @@ static mbd_status add_region(mbd_trace *trace, const mbd_region *region, uint32_
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "a trace has at most %d regions",
                         MBD_MAX_REGIONS);
     }
-    const mbd_statement statement = mbd_state_region(*number, region);
-    return write_statement(trace, &statement, error);
+    return write_region(trace, *number, region, error);
 }
 
 mbd_status mbd_trace_add_region(mbd_trace *trace, const mbd_region *region, uint32_t *number,
@@ -271,25 +284,37 @@ mbd_status mbd_trace_add_region(mbd_trace *trace, const mbd_region *region, uint
     return status;
 }
 
-mbd_status mbd_trace_add_samples(mbd_trace *trace, const mbd_sample *samples, size_t count,
-                                 mbd_error *error) {
-    MBD_REQUIRE(trace, error);
-    MBD_REQUIRE(samples || count == 0, error);
+/* A reader would refuse the whole trace for any of these. */
+static mbd_status check_samples(const mbd_trace *trace, const mbd_sample *samples, size_t count,
+                                mbd_error *error) {
     for (size_t i = 0; i < count; i++) {
         if (samples[i].region > trace->family->regions)
             return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                             "sample %zu is in region %u, which has not been added", i,
                             samples[i].region);
+        const struct range *range = &trace->family->ranges[samples[i].region];
+        if (samples[i].region && samples[i].address - range->start >= range->extent)
+            return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
+                            "sample %zu has the address 0x%" PRIx64 ", outside its region %u", i,
+                            samples[i].address, samples[i].region);
         if (samples[i].place > trace->places || samples[i].level >= MBD_LEVEL_END)
             return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
                             "sample %zu has a place that has not been stated, or no mbd_level", i);
     }
+    return MBD_OK;
+}
+
+mbd_status mbd_trace_add_samples(mbd_trace *trace, const mbd_sample *samples, size_t count,
+                                 mbd_error *error) {
+    MBD_REQUIRE(trace, error);
+    MBD_REQUIRE(samples || count == 0, error);
     (void)pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < count; i++)
+    const mbd_status status = check_samples(trace, samples, count, error);
+    for (size_t i = 0; status == MBD_OK && i < count; i++)
         add_run(trace, &samples[i], &samples[i].address, 1);
     end_addition(trace);
     (void)pthread_mutex_unlock(&lock);
-    return check_writes(trace, error);
+    return status == MBD_OK ? check_writes(trace, error) : status;
 }
 
 mbd_status mbd_trace_flush(mbd_trace *trace, mbd_error *error) {
@@ -328,7 +353,10 @@ static mbd_status sink_region(void *context, uint32_t number, const mbd_region *
     mbd_trace *trace = context;
     MBD_TRY(check_region(trace, region, error));
     MBD_TRY(use_number(&trace->family->regions, number, error));
-    return state(trace, mbd_state_region(number, region), error);
+    (void)pthread_mutex_lock(&lock);
+    const mbd_status status = write_region(trace, number, region, error);
+    (void)pthread_mutex_unlock(&lock);
+    return status;
 }
 
 static mbd_status sink_place(void *context, uint32_t number, const mbd_place *place,

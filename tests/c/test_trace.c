@@ -272,6 +272,11 @@ TEST(samples_are_kept_back_for_no_more_than_a_second_of_the_trace) {
     assert_int_equal(must_read(), 2);
     EXPECT_ERROR(mbd_trace_add_samples(trace, &(mbd_sample){.region = 1}, 1, &test_error),
                  MBD_ERROR_ARGUMENT, "region 1");
+    mbd_sample outside = {.address = 16};
+    const mbd_region region = {.name = "heap", .start = 8, .extent = 8, .unit_bytes = 1};
+    EXPECT_OK(mbd_trace_add_region(trace, &region, &outside.region, &test_error));
+    EXPECT_ERROR(mbd_trace_add_samples(trace, &outside, 1, &test_error), MBD_ERROR_ARGUMENT,
+                 "0x10, outside its region 1");
     EXPECT_OK(mbd_trace_close(trace, &test_error));
 }
 
