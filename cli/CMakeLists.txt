@@ -7,7 +7,7 @@ target_link_libraries(membound_commands PUBLIC membound_mpi_static membound_stat
                                         PRIVATE membound_bench Threads::Threads m)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(profile/profile.c PROPERTIES
+set_source_files_properties(profile/profile.c layout/tune_workshop.c PROPERTIES
                             COMPILE_DEFINITIONS MEMBOUND_BIN_TO_LIB="${bin_to_lib}")
 
 add_executable(membound_cli main.c)

@@ -71,6 +71,17 @@ static bool parse_integer(const char *command, const option_spec *option, option
                       value->text);
 }
 
+static bool parse_real(const char *command, const option_spec *option, option_value *value) {
+    const bool positive = option->kind == VALUE_POSITIVE;
+    if (!number_parse(span_of(value->text), MBD_F32, &value->real) && isfinite(value->real) &&
+        (!positive || value->real > 0))
+        return true;
+    return FAIL_USAGE(command, "%s is %s, not '%s'", option->name,
+                      positive ? "a finite number that is more than 0"
+                               : "a finite number such as 0.5",
+                      value->text);
+}
+
 static bool parse_tile(const char *command, const option_spec *option, option_value *value) {
     const span rows = {value->text, strcspn(value->text, "xX")};
     const char *cross = value->text + rows.length;
@@ -112,9 +123,8 @@ static bool parse_value(arguments *parsed, option_id id, const char *text) {
                FAIL_USAGE(command, "%s is a size of a byte or more, such as 512M or 1.5G, not '%s'",
                           option->name, text);
     case VALUE_REAL:
-        return (!number_parse(span_of(text), MBD_F32, &value->real) && isfinite(value->real)) ||
-               FAIL_USAGE(command, "%s is a finite number such as 0.5, not '%s'", option->name,
-                          text);
+    case VALUE_POSITIVE:
+        return parse_real(command, option, value);
     case VALUE_CHOICE:
     case VALUE_FORMAT:
         return parse_choice(command, option, value);
@@ -172,6 +182,14 @@ static bool parse_option(arguments *parsed, char *const **word) {
     return parse_value(parsed, id, text);
 }
 
+static bool check_exclusions(const arguments *parsed, const option_spec *option) {
+    for (size_t i = 0; i < COUNT_OF(option->excludes); i++)
+        if (parsed->values[option->excludes[i]].text)
+            return FAIL_USAGE(parsed->command->name, "%s does not go with %s",
+                              option_specs[option->excludes[i]].name, option->name);
+    return true;
+}
+
 static bool check_together(const arguments *parsed) {
     const command_spec *command = parsed->command;
     const char *reads_stdin = NULL;
@@ -184,6 +202,8 @@ static bool check_together(const arguments *parsed) {
         if (text && option->needs && !parsed->values[option->needs].text)
             return FAIL_USAGE(command->name, "%s needs %s", option->name,
                               option_specs[option->needs].name);
+        if (text && !check_exclusions(parsed, option))
+            return false;
         if (text && option->kind == VALUE_NUMBERS && strcmp(text, "-") == 0) {
             if (reads_stdin)
                 return FAIL_USAGE(command->name, "%s and %s cannot both read standard input",

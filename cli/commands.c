@@ -170,7 +170,7 @@ const command_spec command_specs[] = {
         .summary = "show which data costs the time, and what could move",
         .description = "Analyses a trace, or a perf.data file with data addresses: which data "
                        "costs the most, which code touches it, when it lies idle, and whether "
-                       "slower memory would pay. TRACE is membound.trace by default, and - is "
+                       "slower memory would pay. TRACE is " DEFAULT_TRACE " by default, and - is "
                        "standard input.",
         .options = {OPTION_CAPTURE, OPTION_JSON, OPTION_HTML, OPTION_SAMPLES, OPTION_PLAN_FOR,
                     OPTION_FAST_NS, OPTION_SLOW_NS, OPTION_HELP},

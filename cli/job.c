@@ -39,7 +39,7 @@ static bool check_output(const job *work, option_id output) {
             return FAIL("%s %s would overwrite the input given as %s: choose another name", name,
                         path, option_title(&option_specs[id]));
     }
-    return can_write(path) || FAIL("cannot write %s: %s", path, strerror(errno));
+    return check_writable(path);
 }
 
 bool job_check_outputs(const job *work) {

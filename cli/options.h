@@ -146,11 +146,12 @@ typedef enum value_kind {
     VALUE_NUMBERS, /* a file of numbers, "-", or the numbers themselves */
     VALUE_INTEGER,
     VALUE_REAL,
-    VALUE_SIZE,    /* parsed to bytes */
-    VALUE_TILE,    /* ROWSxCOLUMNS */
-    VALUE_CHOICE,  /* parsed to its place among the choices */
-    VALUE_FORMAT,  /* parsed to an mbd_format, which must be among the choices */
-    VALUE_COMMAND, /* a program and its arguments: all the words that are left */
+    VALUE_POSITIVE, /* a real number above 0 */
+    VALUE_SIZE,     /* parsed to bytes */
+    VALUE_TILE,     /* ROWSxCOLUMNS */
+    VALUE_CHOICE,   /* parsed to its place among the choices */
+    VALUE_FORMAT,   /* parsed to an mbd_format, which must be among the choices */
+    VALUE_COMMAND,  /* a program and its arguments: all the words that are left */
 } value_kind;
 
 /* Lists the values that an option accepts: NULL when `index` is past the last. */
@@ -161,8 +162,9 @@ typedef struct option_spec {
     const char *letter;
     const char *placeholder;
     value_kind kind;
-    option_id needs; /* another option, without which this one means nothing */
-    bool repeats;    /* may be given more than once */
+    option_id needs;       /* another option, without which this one means nothing */
+    option_id excludes[8]; /* others, which are refused beside it */
+    bool repeats;          /* may be given more than once */
     choice_list *choices;
     int64_t least, most; /* for VALUE_INTEGER and VALUE_TILE */
     const char *help;

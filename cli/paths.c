@@ -1,8 +1,11 @@
 #include "paths.h"
 
+#include "report.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -42,7 +45,7 @@ bool same_destination(const char *a, const char *b) {
                                stat(folders[1], &found[1]) == 0 && same_inode(found, found + 1));
 }
 
-bool can_write(const char *path) {
+static bool can_write(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0) {
         char folder[PATH_MAX];
@@ -51,4 +54,15 @@ bool can_write(const char *path) {
     }
     errno = EISDIR;
     return !S_ISDIR(status.st_mode) && access(path, W_OK) == 0;
+}
+
+bool check_writable(const char *path) {
+    return can_write(path) || FAIL("cannot write %s: %s", path, strerror(errno));
+}
+
+bool find_own_folder(char folder[PATH_MAX]) {
+    if (!realpath("/proc/self/exe", folder))
+        return false;
+    *strrchr(folder, '/') = '\0';
+    return true;
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_PATHS_H
 #define CLI_PATHS_H
 
+#include <limits.h>
 #include <stdbool.h>
 
 /* Whether both name one regular file. */
@@ -13,7 +14,10 @@ bool is_file_behind(const char *path, int descriptor);
 /* Whether writing one would replace the other, even if neither exists yet. */
 bool same_destination(const char *a, const char *b);
 
-/* Whether `path` may be written or replaced. If not, errno says why. */
-bool can_write(const char *path);
+/* Fails unless `path` may be written or replaced. */
+bool check_writable(const char *path);
+
+/* The folder that holds this program. If it is not known, errno says why. */
+bool find_own_folder(char folder[PATH_MAX]);
 
 #endif

@@ -41,8 +41,8 @@ static bool check_outputs(dpu_job *dpu) {
     const char *outputs[MOST_OUTPUTS];
     const int count = list_outputs(dpu, outputs);
     for (int i = 0; i < count; i++) {
-        if (!can_write(outputs[i]))
-            return FAIL("cannot write %s: %s", outputs[i], strerror(errno));
+        if (!check_writable(outputs[i]))
+            return false;
         for (int before = 0; before < i; before++)
             if (same_destination(outputs[before], outputs[i]))
                 return FAIL("two outputs both name %s", outputs[i]);
@@ -173,11 +173,6 @@ static bool write_program(dpu_job *dpu) {
     return succeeded(status, &work->error);
 }
 
-static bool put_text(FILE *out, const void *text) {
-    fputs(text, out);
-    return true;
-}
-
 static bool write_source(dpu_job *dpu) {
     job *work = dpu->work;
     const char *path = work->given[OPTION_DPU_OUTPUT].text;
@@ -186,7 +181,7 @@ static bool write_source(dpu_job *dpu) {
     const bool done =
         open_program(dpu) &&
         succeeded(mbd_dpu_disassemble(dpu->program, listing, &text, &work->error), &work->error) &&
-        (path ? text_file_write(path, put_text, text) : put_text(stdout, text));
+        text_deliver(path, text);
     free(text);
     return done;
 }

@@ -95,14 +95,6 @@ static bool print_text(const dpu_job *dpu) {
 
 /* ---- JSON ---- */
 
-/* Returns NULL, and releases both, if either is NULL. */
-static json_t *with_member(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 static json_t *json_of_counts(const mbd_dpu_counts *counts) {
     // clang-format off
     return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
@@ -121,8 +113,8 @@ static json_t *json_of_run(const dpu_job *dpu) {
     const mbd_dpu_profile_row *rows = mbd_dpu_model_profile(dpu->model, &count);
     json_t *profile = json_array();
     for (int i = 0; profile && i < count; i++)
-        profile = json_appended(profile, with_member(json_of_counts(&rows[i].counts), "label",
-                                                     json_of_name(rows[i].label)));
+        profile = json_appended(profile, json_with(json_of_counts(&rows[i].counts), "label",
+                                                   json_of_name(rows[i].label)));
     // clang-format off
     return json_pack("{s:s, s:b, s:s, s:f, s:s, s:i, s:i, s:I, s:i, s:{s:f, s:f, s:f, s:f}, s:o, s:o, s:i, s:f}",
                      "version", mbd_version(),
@@ -162,23 +154,14 @@ static char *write_value(char *out, mbd_format format, const void *at) {
     return format == MBD_F64 ? decimal_f64(out, real) : decimal_f32(out, (float)real);
 }
 
-/* Writes and releases an object, without its braces. */
-static bool print_members(json_t *object, size_t flags) {
-    if (!object)
-        return FAIL("out of memory: could not build the JSON");
-    json_dumpf(object, stdout, JSON_EMBED | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6) | flags);
-    json_decref(object);
-    return true;
-}
-
 /* The values are written as they go: all of MRAM would take gigabytes as jansson's objects. */
 static bool print_place(const dpu_job *dpu, const dpu_place *place) {
     const int64_t value_bytes = mbd_format_row_bytes(place->format, 1);
     fputs("\n    {", stdout);
-    if (!print_members(json_pack("{s:o, s:I, s:s}", "symbol", json_of_name(place->name), "offset",
-                                 (json_int_t)place->offset, "format",
-                                 mbd_format_name(place->format)),
-                       0))
+    if (!json_write(stdout,
+                    json_pack("{s:o, s:I, s:s}", "symbol", json_of_name(place->name), "offset",
+                              (json_int_t)place->offset, "format", mbd_format_name(place->format)),
+                    JSON_EMBED))
         return false;
     fputs(", \"values\": [", stdout);
     for (int i = 0; i < dpu->dpus && !ferror(stdout); i++) {
@@ -207,7 +190,7 @@ static bool print_json(const dpu_job *dpu) {
             return false;
     }
     fputs("],", stdout);
-    if (!print_members(json_of_run(dpu), JSON_INDENT(2)))
+    if (!json_write(stdout, json_of_run(dpu), JSON_EMBED | JSON_INDENT(2)))
         return false;
     puts("}");
     return true;

@@ -147,6 +147,7 @@ void input_free(input *numbers) {
     free(numbers->values);
     free(numbers->starts);
     free(numbers->lines);
+    *numbers = (input){0};
 }
 
 int64_t input_row_length(const input *numbers, int64_t row) {

@@ -35,13 +35,17 @@ json_t *json_appended(json_t *list, json_t *item) {
     return NULL;
 }
 
+json_t *json_with(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *json_of_shape(int rank, const int64_t *shape) {
     json_t *list = json_array();
     for (int axis = 0; axis < rank; axis++)
-        if (json_array_append_new(list, json_integer(shape[axis])) != 0) {
-            json_decref(list);
-            return NULL;
-        }
+        list = json_appended(list, json_integer(shape[axis]));
     return list;
 }
 
@@ -68,13 +72,17 @@ json_t *json_of_table(const mbd_table_info *info) {
     // clang-format on
 }
 
-bool json_print(FILE *out, json_t *value) {
+bool json_write(FILE *out, json_t *value, size_t flags) {
     /* ASCII keeps a name's control characters away from the terminal. */
     if (!ran_out)
-        json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+        json_dumpf(value, out, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     json_decref(value);
-    if (!value || ran_out)
-        return FAIL("out of memory: could not build the JSON");
+    return (value && !ran_out) || FAIL("out of memory: could not build the JSON");
+}
+
+bool json_print(FILE *out, json_t *value) {
+    if (!json_write(out, value, JSON_INDENT(2)))
+        return false;
     fputc('\n', out);
     return true;
 }

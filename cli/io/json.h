@@ -1,4 +1,4 @@
-/* What `info --json` and --stats share. */
+/* Building and writing the JSON of every command. */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
@@ -14,8 +14,9 @@ void json_watch_memory(void);
 /* A name from a file: itself if it is UTF-8, else as mbd_printable shows it; null for NULL. */
 json_t *json_of_name(const char *name);
 
-/* Returns NULL, and releases both, if either is NULL. */
+/* Each returns NULL, and releases both, if either is NULL. */
 json_t *json_appended(json_t *list, json_t *item);
+json_t *json_with(json_t *object, const char *key, json_t *value);
 
 json_t *json_of_shape(int rank, const int64_t *shape);
 json_t *json_of_table(const mbd_table_info *info);
@@ -23,5 +24,8 @@ json_t *json_of_table(const mbd_table_info *info);
 /* Writes and releases `value`, which is NULL if making it ran out of memory. A failed write is
  * left in the stream's error flag. */
 bool json_print(FILE *out, json_t *value);
+
+/* The same with jansson's flags for the spacing, and no end of line. */
+bool json_write(FILE *out, json_t *value, size_t flags);
 
 #endif

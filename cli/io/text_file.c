@@ -59,3 +59,12 @@ bool text_file_write(const char *path, text_writer *write_text, const void *subj
     signals_release();
     return written;
 }
+
+static bool put_text(FILE *out, const void *text) {
+    fputs(text, out);
+    return true;
+}
+
+bool text_deliver(const char *path, const char *text) {
+    return path ? text_file_write(path, put_text, text) : put_text(stdout, text);
+}

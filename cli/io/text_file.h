@@ -10,4 +10,7 @@ typedef bool text_writer(FILE *out, const void *subject);
 
 bool text_file_write(const char *path, text_writer *write_text, const void *subject);
 
+/* Writes a whole text in that way, or prints it if `path` is NULL. */
+bool text_deliver(const char *path, const char *text);
+
 #endif

@@ -45,11 +45,6 @@ static bool relative_include(const char *header, const char *output, char includ
            FAIL("the way from %s to %s is too long", output, header);
 }
 
-static bool write_text(FILE *out, const void *text) {
-    fputs(text, out);
-    return true;
-}
-
 static void put_make_path(FILE *out, const char *path) {
     for (; *path; path++)
         fprintf(out, "%s%c", *path == '$' ? "$" : strchr(" #", *path) ? "\\" : "", *path);
@@ -82,12 +77,11 @@ static bool generate(layout_job *task) {
         return false;
     task->options.include = output ? include : header;
     char *text = NULL;
-    const bool done =
-        succeeded(mbd_generate_header(task->declaration, task->plan->text, &task->options, &text,
-                                      &work->error),
-                  &work->error) &&
-        (!depfile || text_file_write(depfile, write_dependencies, task)) &&
-        (output ? text_file_write(output, write_text, text) : write_text(stdout, text));
+    const bool done = succeeded(mbd_generate_header(task->declaration, task->plan->text,
+                                                    &task->options, &text, &work->error),
+                                &work->error) &&
+                      (!depfile || text_file_write(depfile, write_dependencies, task)) &&
+                      text_deliver(output, text);
     free(text);
     return done;
 }

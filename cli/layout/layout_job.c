@@ -35,8 +35,6 @@ static bool read_options(layout_job *task) {
     const char *command = task->work->command->name, *index = given[OPTION_INDEX_TYPE].text;
     mbd_extents *extents = &task->options.extents;
     extents->order = (mbd_index_order)given[OPTION_ORDER].integer;
-    if (given[OPTION_RECORDS].text && given[OPTION_EXTENTS].text)
-        return FAIL_USAGE(command, "give --count or --extents, not both");
     if (given[OPTION_RECORDS].text)
         extents->extent[0] = given[OPTION_RECORDS].integer;
     mbd_scalar *type = &task->options.index_type;
@@ -161,5 +159,5 @@ bool layout_check_output(const layout_job *task, option_id output) {
         if (same_file(path, task->declaration->files[i]))
             return FAIL("%s %s would overwrite the input %s: choose another name",
                         option_specs[output].name, path, task->declaration->files[i]);
-    return !path || can_write(path) || FAIL("cannot write %s: %s", path, strerror(errno));
+    return !path || check_writable(path);
 }

@@ -47,13 +47,10 @@ static json_t *json_of_field(const layout_job *task, int index) {
         "bits", field->segment < 0 ? 0 : field->bits,
         "blob", field->segment < 0 ? json_null() : json_integer(field->blob));
     // clang-format on
-    if (with_offsets &&
-        (json_object_set_new(described, "offsets", json_of_offsets(task, index, 8)) != 0 ||
-         (in_stream(task->plan, field) &&
-          json_object_set_new(described, "bit_offsets", json_of_offsets(task, index, 1)) != 0))) {
-        json_decref(described);
-        return NULL;
-    }
+    if (with_offsets)
+        described = json_with(described, "offsets", json_of_offsets(task, index, 8));
+    if (with_offsets && in_stream(task->plan, field))
+        described = json_with(described, "bit_offsets", json_of_offsets(task, index, 1));
     return described;
 }
 

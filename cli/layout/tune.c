@@ -238,7 +238,7 @@ static bool tune_layout(layout_job *task) {
     tuning tune = {.task = task,
                    .rounds =
                        given[OPTION_ROUNDS].text ? (int)given[OPTION_ROUNDS].integer : USUAL_ROUNDS,
-                   .time_limit = (double)given[OPTION_TIMEOUT].integer};
+                   .time_limit = given[OPTION_TIMEOUT].real};
     const bool done = workshop_open(&tune) && hold_race(&tune);
     workshop_close(&tune);
     for (int i = 0; i < tune.count; i++) {

@@ -1,12 +1,12 @@
 /* Builds and runs the user's benchmark in a temporary folder. A candidate's header reaches the
  * compiler through CPATH, so none of the user's files is touched. */
+#include "paths.h"
 #include "progress.h"
 #include "tune.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <libgen.h>
 #include <math.h>
 #include <signal.h>
 #include <spawn.h>
@@ -50,11 +50,12 @@ static bool offer_own_files(void) {
                   {"../../include", "membound/accessors.h", "CPATH"},
                   {".", "libmembound.so", "LIBRARY_PATH"},
                   {".", "libmembound.so", "LD_LIBRARY_PATH"},
-                  {"../lib", "libmembound.so", "LIBRARY_PATH"},
-                  {"../lib", "libmembound.so", "LD_LIBRARY_PATH"}};
-    char command[PATH_MAX], folder[PATH_MAX + 32], file[PATH_MAX + 64];
-    const char *home = realpath("/proc/self/exe", command) ? dirname(command) : NULL;
-    for (size_t i = 0; home && strcmp(home, "/usr/bin") != 0 && i < COUNT_OF(places); i++) {
+                  {MEMBOUND_BIN_TO_LIB, "libmembound.so", "LIBRARY_PATH"},
+                  {MEMBOUND_BIN_TO_LIB, "libmembound.so", "LD_LIBRARY_PATH"}};
+    char home[PATH_MAX], folder[PATH_MAX + 64], file[PATH_MAX + 96];
+    if (!find_own_folder(home) || strcmp(home, "/usr/bin") == 0)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
         snprintf(folder, sizeof folder, "%s/%s", home, places[i].folder);
         snprintf(file, sizeof file, "%s/%s", folder, places[i].file);
         if (access(file, R_OK) == 0 && !extend_search(places[i].variable, folder, false))

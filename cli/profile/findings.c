@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char default_trace[] = "membound.trace";
-
 static bool is_standard(const char *path) {
     return strcmp(path, "-") == 0;
 }
@@ -41,15 +39,6 @@ static bool check_page(job *work, const char *page, const char *path) {
 /* Wrong latencies are refused here, before a long analysis. */
 static bool read_tiers(job *work, mbd_report_options *options) {
     const option_value *given = work->given;
-    static const option_id tier_options[] = {OPTION_PLAN_FOR, OPTION_FAST_NS, OPTION_SLOW_NS};
-    for (size_t i = 0; i < sizeof tier_options / sizeof *tier_options; i++) {
-        const option_value *value = &given[tier_options[i]];
-        const char *name = option_specs[tier_options[i]].name;
-        if (value->text && given[OPTION_SAMPLES].text)
-            return FAIL_USAGE("report", "%s does not go with --samples", name);
-        if (value->text && !(value->integer > 0 || value->real > 0))
-            return FAIL_USAGE("report", "%s is more than 0, not '%s'", name, value->text);
-    }
     mbd_planner_options tiers = MBD_PLANNER_OPTIONS_INIT;
     options->fast_bytes = (uint64_t)given[OPTION_PLAN_FOR].integer;
     options->fast_ns = tiers.fast_ns =
@@ -86,12 +75,10 @@ static bool analyse(job *work, const char *path, mbd_report_options options,
 
 bool run_report(job *work) {
     const option_value *given = work->given;
-    if (!!given[OPTION_JSON].text + !!given[OPTION_HTML].text + !!given[OPTION_SAMPLES].text > 1)
-        return FAIL_USAGE("report", "choose one of --json, --html and --samples");
     mbd_report_options options = MBD_REPORT_OPTIONS_INIT;
     if (!read_tiers(work, &options))
         return false;
-    const char *path = given[OPTION_CAPTURE].text ? given[OPTION_CAPTURE].text : default_trace;
+    const char *path = given[OPTION_CAPTURE].text ? given[OPTION_CAPTURE].text : DEFAULT_TRACE;
     if (!given[OPTION_CAPTURE].text && access(path, F_OK) != 0)
         return FAIL("there is no %s here: name a trace or a perf.data file, or record one with "
                     "'membound profile -- PROGRAM'",

@@ -15,10 +15,9 @@
 /* Beside the command in a build or a wheel, and among the libraries once installed. */
 static bool find_preload(char path[PATH_MAX]) {
     static const char *const folders[] = {".", MEMBOUND_BIN_TO_LIB "/membound"};
-    char self[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", self, sizeof self - 1) <= 0)
+    char self[PATH_MAX];
+    if (!find_own_folder(self))
         return FAIL("cannot find this program's own folder: %s", strerror(errno));
-    *strrchr(self, '/') = '\0';
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         char candidate[2 * PATH_MAX];
         (void)snprintf(candidate, sizeof candidate, "%s/%s/" PRELOAD_NAME, self, folders[i]);
@@ -33,8 +32,6 @@ static bool read_options(const job *work, mbd_profile_options *options, char pre
     const option_value *given = work->given;
     if (!program_read_options(work, options))
         return false;
-    if (given[OPTION_ALLOCATIONS].text && given[OPTION_PID].text)
-        return FAIL_USAGE("profile", "--allocations cannot be added to a program that is running");
     options->allocations = given[OPTION_ALLOCATIONS].text ? preload : NULL;
     return !options->allocations || find_preload(preload);
 }
@@ -68,10 +65,8 @@ bool run_profile(job *work) {
     char preload[PATH_MAX];
     /* The trace is made only once the program runs, so that a mistake spoils no earlier one. */
     if (!read_options(work, &options, preload) ||
-        !succeeded(mbd_trace_check_path(path, &work->error), &work->error))
+        !succeeded(mbd_trace_check_path(path, &work->error), &work->error) || !check_writable(path))
         return false;
-    if (!can_write(path))
-        return FAIL("cannot write %s: %s", path, strerror(errno));
 
     mbd_profile *profile = NULL;
     relay_prepare();

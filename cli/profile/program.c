@@ -7,8 +7,6 @@ bool program_read_options(const job *work, mbd_profile_options *options) {
     const char *name = work->command->name;
     if (!given[OPTION_COMMAND].text == !given[OPTION_PID].text)
         return FAIL_USAGE(name, "%s needs either a program to run, after --, or --pid", name);
-    if (given[OPTION_SECONDS].text && !(given[OPTION_SECONDS].real > 0))
-        return FAIL_USAGE(name, "--seconds is more than 0, not '%s'", given[OPTION_SECONDS].text);
     options->command = given[OPTION_COMMAND].words;
     options->process = (int)given[OPTION_PID].integer;
     options->sampler = (mbd_sampler)given[OPTION_SAMPLER].integer;

@@ -23,7 +23,7 @@ static bool read_tier(const option_value *given, request *wanted) {
     for (const option_value *node = &given[OPTION_NODE]; node && node->text; node = node->next)
         wanted->nodes[options->node_count++] = (int)node->integer;
     if (options->node_count && options->destination > MBD_TO_NODES)
-        return FAIL_USAGE("tier", "--node cannot go with --slow %s", given[OPTION_SLOW].text);
+        return FAIL_USAGE("tier", "--node does not go with --slow %s", given[OPTION_SLOW].text);
     const option_value *interval = &given[OPTION_INTERVAL];
     if (interval->text && !(interval->real >= 0.01F && interval->real <= 3600))
         return FAIL_USAGE("tier", "--interval is from 0.01 to 3600, not '%s'", interval->text);
@@ -39,13 +39,8 @@ static bool read_policy(const option_value *given, request *wanted) {
     if (!given[OPTION_FAST].text)
         return FAIL_USAGE("tier",
                           "tier needs --fast SIZE, the fast memory that the program may keep");
-    if (slowdown->text && given[OPTION_STRICT].text)
-        return FAIL_USAGE("tier", "--strict allows any slowdown, so leave out --max-slowdown");
     if (slowdown->real < 0)
         return FAIL_USAGE("tier", "--max-slowdown is 0 or more, not '%s'", slowdown->text);
-    if (given[OPTION_TIER_LATENCY].text && !(given[OPTION_TIER_LATENCY].real > 0))
-        return FAIL_USAGE("tier", "--slow-ns is more than 0, not '%s'",
-                          given[OPTION_TIER_LATENCY].text);
     if (block->text && (block->integer < 4096 || block->integer & (block->integer - 1)))
         return FAIL_USAGE("tier", "--block is a power of two from 4K, not '%s'", block->text);
     policy->fast_bytes = (uint64_t)given[OPTION_FAST].integer;

@@ -47,8 +47,8 @@ bool tier_display_open(tier_display *display) {
     if (stats && is_given(display, OPTION_COMMAND) &&
         (is_standard_output(stats) || strcmp(stats, "/dev/stdout") == 0))
         return FAIL_USAGE("tier", "--stats cannot be standard output, which is the program's");
-    if (stats && !can_write(stats))
-        return FAIL("cannot write %s: %s", stats, strerror(errno));
+    if (stats && !check_writable(stats))
+        return false;
     display->log = log ? open_log(log) : -1;
     return !log || display->log >= 0 ||
            FAIL("cannot write %s: %s", log, errno == ENXIO ? "nothing reads it" : strerror(errno));

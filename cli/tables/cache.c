@@ -29,8 +29,6 @@ static bool parse_sizes(const char *list, int64_t sizes[MBD_MAX_CURVE_POINTS], s
 
 static bool choose_sizes(job *work, int64_t *room, mbd_curve_options *options) {
     const option_value *given = work->given;
-    if (given[OPTION_SIZES].text && given[OPTION_CACHE_ROWS].text)
-        return FAIL_USAGE("cache", "--sizes does not go with --rows");
     if (given[OPTION_SIZES].text) {
         options->sizes = room;
         options->sizes_in_bytes = true;
@@ -63,10 +61,7 @@ static json_t *json_of_curve(const cache_report *report) {
             "{s:I, s:o, s:f, s:f, s:f}", "cache_rows", (json_int_t)point->cache_rows, "cache_bytes",
             integer_or_null(point->cache_bytes), "cold", hit_rate(curve, point->cold), "preloaded",
             hit_rate(curve, point->preloaded), "best_fixed", hit_rate(curve, point->best_fixed));
-        if (json_array_append_new(points, described) != 0) {
-            json_decref(points);
-            return NULL;
-        }
+        points = json_appended(points, described);
     }
     // clang-format off
     return json_pack("{s:b, s:o, s:o, s:o, s:b, s:I, s:I, s:o, s:o}",

@@ -60,7 +60,7 @@ bool devices_move(job *work) {
     if (!traces_succeeded(work, OPTION_HOT_FROM, status))
         return false;
     input_free(&work->inputs[OPTION_HOT_FROM]);
-    work->inputs[OPTION_HOT_FROM] = (input){0};
+
     const mbd_device_info *info = mbd_device_describe(device);
     if (info->label)
         report("note: %s: %s", info->name, info->label);
@@ -84,10 +84,7 @@ json_t *json_of_table_device(const mbd_table *table) {
         json_t *value = one->kind == MBD_STATISTIC_INTEGER ? json_integer(one->integer)
                         : one->kind == MBD_STATISTIC_REAL  ? json_real(one->real)
                                                            : json_string(one->text);
-        if (json_object_set_new(device, one->name, value) != 0) {
-            json_decref(device);
-            device = NULL;
-        }
+        device = json_with(device, one->name, value);
     }
     return device;
 }

@@ -14,28 +14,6 @@ static bool require(const job *work, option_id id) {
            FAIL_USAGE("engram", "engram needs %s", option_usage(&option_specs[id]).text);
 }
 
-/* Refuses each of the options, which end with OPTION_END, beside `chosen`. */
-static bool exclude(const job *work, option_id chosen, const option_id *others) {
-    for (; *others; others++)
-        if (work->given[*others].text)
-            return FAIL_USAGE("engram", "%s does not go with %s", option_specs[*others].name,
-                              option_specs[chosen].name);
-    return true;
-}
-
-static bool check_layer_usage(const job *work) {
-    static const option_id of_kernel[] = {OPTION_IDS,    OPTION_GATE,        OPTION_BIAS,
-                                          OPTION_TENSOR, OPTION_FORMAT,      OPTION_WIDTH,
-                                          OPTION_SCALE,  OPTION_SCALE_BLOCK, OPTION_END};
-    static const option_id of_whole[] = {OPTION_HIDDEN, OPTION_PAST,    OPTION_SAVE_PAST,
-                                         OPTION_TRACE,  OPTION_PRELOAD, OPTION_PACK_LOOKUP,
-                                         OPTION_END};
-    if (!exclude(work, OPTION_LAYER, of_kernel) || !require(work, OPTION_TOKENS))
-        return false;
-    return work->given[OPTION_HASH_ONLY].text ? exclude(work, OPTION_HASH_ONLY, of_whole)
-                                              : require(work, OPTION_HIDDEN);
-}
-
 static bool open_layer(job *work) {
     const option_value *given = work->given;
     mbd_engram_options options = MBD_ENGRAM_OPTIONS_INIT;
@@ -211,7 +189,8 @@ static bool run_whole(job *work, const mbd_tokens *tokens, int64_t columns, floa
 }
 
 static bool run_layer(job *work) {
-    if (!check_layer_usage(work) || !open_layer(work))
+    if (!require(work, OPTION_TOKENS) ||
+        (!work->given[OPTION_HASH_ONLY].text && !require(work, OPTION_HIDDEN)) || !open_layer(work))
         return false;
     const mbd_engram_info *info = mbd_engram_describe(work->engram);
     const mbd_ngram_spec *spec = mbd_ngram_hasher_describe(info->hasher);
@@ -237,6 +216,5 @@ bool run_engram(job *work) {
         return run_layer(work);
     if (!work->given[OPTION_IDS].text)
         return FAIL_USAGE("engram", "engram needs --ids IDS, or --layer N and --tokens TOKENS");
-    return exclude(work, OPTION_IDS, (option_id[]){OPTION_EXACT, OPTION_END}) &&
-           require(work, OPTION_HIDDEN) && require(work, OPTION_GATE) && run_gated_mean(work);
+    return require(work, OPTION_HIDDEN) && require(work, OPTION_GATE) && run_gated_mean(work);
 }

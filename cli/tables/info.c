@@ -169,10 +169,7 @@ static json_t *json_of_metadata(const mbd_file *file) {
     const char *value = NULL;
     for (size_t i = 0; metadata && mbd_file_metadata_at(file, i, &key, &value); i++) {
         json_t *name = json_of_name(key);
-        if (json_object_set_new(metadata, json_string_value(name), json_of_name(value)) != 0) {
-            json_decref(metadata);
-            metadata = NULL;
-        }
+        metadata = json_with(metadata, json_string_value(name), json_of_name(value));
         json_decref(name);
     }
     return metadata;

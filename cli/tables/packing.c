@@ -31,7 +31,7 @@ bool packing_succeeded(job *work, mbd_status status) {
     if (!traces_succeeded(work, OPTION_HOT_FROM, status))
         return false;
     input_free(&work->inputs[OPTION_HOT_FROM]);
-    work->inputs[OPTION_HOT_FROM] = (input){0};
+
     const mbd_packing *packing = mbd_table_packing(work->table);
     if (packing && packing->no_hot_rows)
         report("note: no rows were copied as hot: %s", packing->no_hot_rows);

@@ -41,8 +41,6 @@ bool traces_succeeded(const job *work, option_id id, mbd_status status) {
 }
 
 static bool preload(job *work) {
-    if (work->given[OPTION_NO_HOT_TIER].text)
-        return FAIL_USAGE(work->command->name, "--preload does not go with --no-hot-tier");
     mbd_lookups lookups;
     if (!traces_read_lookups(work, OPTION_PRELOAD, &lookups))
         return false;
@@ -51,7 +49,7 @@ static bool preload(job *work) {
     progress_stop();
     const bool loaded = traces_succeeded(work, OPTION_PRELOAD, status);
     input_free(&work->inputs[OPTION_PRELOAD]);
-    work->inputs[OPTION_PRELOAD] = (input){0};
+
     return loaded;
 }
 

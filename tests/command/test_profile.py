@@ -286,7 +286,7 @@ def test_a_full_disk_does_not_end_the_program(membound, profile, subject, start)
         ("", 2, "either a program"),
         ("--", 2, "either a program"),
         ("--pid 1 -- true", 2, "either a program"),
-        ("--pid 1 --allocations", 2, "that is running"),
+        ("--pid 1 --allocations", 2, "does not go with --pid"),
         ("--seconds 0 true", 2, "more than 0"),
         ("--rate 0 true", 2, "from 1 to 100000"),
         ("--sampler timre true", 2, "did you mean 'timer'"),

@@ -131,7 +131,7 @@ def test_bad_input_gives_no_output(membound, form):
 
 
 def test_one_form_at_a_time(membound, trace):
-    assert "choose one" in membound.fails("report", trace, "--json", "--samples", status=2)
+    assert "does not go with" in membound.fails("report", trace, "--json", "--samples", status=2)
 
 
 @pytest.mark.parametrize("form", [[], ["--json"], ["--samples"], ["--html", "-"]])

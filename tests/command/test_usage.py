@@ -125,6 +125,11 @@ def test_examples_run(membound, npy, command):
         ("convert t --to f16", "convert needs -o OUT"),
         ("convert t --to q6_k -o u.gguf", "not 'q6_k'"),
         ("convert t --to i8 -o u.gguf --scaling row --block 8", "does not go with --scaling row"),
+        ("engram t --ids 0 --exact", "--exact does not go with --ids"),
+        ("engram t --layer 0 --scale-block 1x1", "--scale-block does not go with --layer"),
+        ("report --html r.html --json", "--json does not go with --html"),
+        ("layout plan h --struct s --layout l --count 1 --extents 1", "--count does not go with"),
+        ("tier --fast 1G --fast-ns -1 true", "--fast-ns is a finite number that is more than 0"),
         ("info --tensor w", "need a FILE"),
     ],
 )
