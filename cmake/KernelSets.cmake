@@ -2,7 +2,8 @@
 include_guard(GLOBAL)
 
 set(MEMBOUND_ISAS all CACHE STRING "The instruction sets to compile, besides those they build on")
-option(MEMBOUND_QUICK_KERNELS "Compile the kernels in seconds, and let them run slowly" OFF)
+set(MEMBOUND_QUICK_KERNELS OFF CACHE STRING
+    "Compile kernels in seconds, and let them run slowly: ON, or `upper` for all sets but the first")
 
 # A set has all that its BASE has, and compiles only the FAMILIES, in src/kernels/families, that it
 # does better. It NEEDS these flags of src/platform/cpu.h. A later set is preferred.
@@ -114,8 +115,8 @@ function(membound_add_families result prefix name quick)
     target_compile_definitions(${target} PRIVATE ${DEFINES} MBD_ISA=${name} MBD_LANES=${LANES}
                                MBD_NARROWER=${NARROWER} MBD_FAMILY_NAME=mbd_${family}_family_${name})
     membound_optimise_kernels(${target} "${quick}")
-    # clang-tidy reads each loop once, and the other thin headers through the layouts' family.
-    if(NOT BASE STREQUAL scalar AND NOT family STREQUAL layout)
+    # clang-tidy reads each loop once, and the other sets' thin headers through two families.
+    if(NOT BASE STREQUAL scalar AND NOT family MATCHES "^(layout|codes)$")
       set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     endif()
     list(APPEND targets ${target})
@@ -123,10 +124,9 @@ function(membound_add_families result prefix name quick)
   set(${result} ${targets} PARENT_SCOPE)
 endfunction()
 
-# Compiles the SETS and the dispatch that knows them, and lists the objects in <prefix>_objects.
+# Compiles MEMBOUND_ISAS and the dispatch that knows them, and lists them in <prefix>_objects.
 function(membound_add_kernels prefix)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "QUICK" "SETS")
-  membound_choose_sets(sets ${arg_SETS})
+  membound_choose_sets(sets ${MEMBOUND_ISAS})
   membound_add_kernel_objects(${prefix}_dispatch dispatch.c)
   set(objects ${prefix}_dispatch)
   set(set_list "")
@@ -139,10 +139,13 @@ function(membound_add_kernels prefix)
     foreach(family IN LISTS FAMILIES)
       string(APPEND family_list "X(${name},${family})")
     endforeach()
-    # From the environment, so that it also reaches the builds that pip starts.
-    set(quick "${arg_QUICK}")
-    if("$ENV{MEMBOUND_QUICK_UPPER_SETS}" AND NOT "${BASE}" STREQUAL "scalar")
-      set(quick ON)
+    set(quick "${MEMBOUND_QUICK_KERNELS}")
+    if(NOT quick)
+      # The environment also reaches the builds that pip starts, and leaves no mark in the cache.
+      set(quick "$ENV{MEMBOUND_QUICK_KERNELS}")
+    endif()
+    if(quick STREQUAL "upper" AND BASE STREQUAL "scalar")
+      set(quick OFF)
     endif()
     membound_add_families(targets ${prefix} ${name} "${quick}")
     list(APPEND objects ${targets})

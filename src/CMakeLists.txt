@@ -10,7 +10,7 @@ file(CONFIGURE OUTPUT report_page.c CONTENT "${page}" @ONLY)
 list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/report_page.c)
 
 include(${PROJECT_SOURCE_DIR}/cmake/KernelSets.cmake)
-membound_add_kernels(membound_kernels SETS ${MEMBOUND_ISAS} QUICK ${MEMBOUND_QUICK_KERNELS})
+membound_add_kernels(membound_kernels)
 list(FILTER sources EXCLUDE REGEX "/kernels/dispatch.c$")
 set(vector_objects ${membound_kernels_objects})
 

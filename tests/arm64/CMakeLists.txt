@@ -8,7 +8,7 @@ set(root ${PROJECT_SOURCE_DIR}/../..)
 set(MEMBOUND_WERROR ON)
 include(${root}/cmake/Flags.cmake)
 include(${root}/cmake/KernelSets.cmake)
-membound_add_kernels(kernels SETS ${MEMBOUND_ISAS} QUICK ${MEMBOUND_QUICK_KERNELS})
+membound_add_kernels(kernels)
 
 file(GLOB sources CONFIGURE_DEPENDS ${root}/src/codec/*.c ${root}/src/kernels/*.c)
 list(FILTER sources EXCLUDE REGEX "/kernels/dispatch.c$")
