@@ -26,13 +26,25 @@ typedef struct mbd_x_rounding {
     float factor;
 } mbd_x_rounding;
 
+#define MBD_X_TINY 0x1p-100F
+#define MBD_X_BOOST 0x1p64F
+
 MBD_INLINE mbd_x_rounding mbd_x_rounding_for(float largest) {
-    const float boost = largest < 0x1p-100F ? 0x1p64F : 1;
+    const float boost = largest < MBD_X_TINY ? MBD_X_BOOST : 1;
     return (mbd_x_rounding){boost, largest == 0 ? 0 : 127 / (largest * boost)};
 }
 
 MBD_INLINE int32_t mbd_x_code(mbd_x_rounding rounding, float value) {
     return mbd_round_small(value * rounding.boost * rounding.factor);
+}
+
+/* Returns the group's scale, which is not finite if one of its values is not. */
+MBD_INLINE float mbd_round_x_group(const float *values, int count, int32_t *codes) {
+    const float largest = mbd_bits_float(mbd_largest_magnitude(values, count));
+    const mbd_x_rounding rounding = mbd_x_rounding_for(largest);
+    for (int i = 0; i < count; i++)
+        codes[i] = mbd_x_code(rounding, values[i]);
+    return largest / 127;
 }
 
 #endif

@@ -8,7 +8,7 @@
 #include "codec/steps.h"
 #include "kernels/panel.h"
 #include "kernels/plane_step.h"
-#include "kernels/prepare_x.h"
+#include "kernels/x_loops.h"
 
 /* What a set's sums begin from, if that makes them quicker to convert. */
 #ifndef MBD_DOT_BIAS
@@ -23,8 +23,8 @@ typedef struct code_format {
     int level_bits;
     uint32_t flip;
     bool integer;
-    bool rowwise;
-    mbd_x_layout x;
+    bool has_offset; /* in x's headers, which sums must add */
+    x_layout x;
 } code_format;
 
 MBD_INLINE code_format code_format_of(mbd_format name) {
@@ -39,15 +39,22 @@ MBD_INLINE code_format code_format_of(mbd_format name) {
     /* Sums in 16 bits that begin from their offsets are those of signed codes, which are half as
      * large as levels. So they last twice as many steps, given that rounding never makes -128. */
     const bool centred = block.factors == 1 && !dot_sums_are_whole(bits) && dot_pieces(bits) == 1;
-    const mbd_x_layout x = {.value_bytes = dot_pieces(bits),
-                            .evens_first = partings + dot_pieces(bits) - 1,
-                            .zero_level = zero_level - dot_level_shift(bits),
-                            .paired_offsets = centred,
-                            .bias = MBD_DOT_BIAS,
-                            .has_sums = block.factors == 2,
-                            .in_halves = name == MBD_Q6_K};
+    const x_layout x = {.value_bytes = dot_pieces(bits),
+                        .evens_first = partings + dot_pieces(bits) - 1,
+                        .zero_level = zero_level - dot_level_shift(bits),
+                        .paired_offsets = centred,
+                        .bias = MBD_DOT_BIAS,
+                        .has_sums = block.factors == 2,
+                        .in_halves = name == MBD_Q6_K};
     return (code_format){
-        name, block, bits, mbd_word_flip(name), mbd_is_integer(name), mbd_is_rowwise(name), x};
+        name, block, bits, mbd_word_flip(name), mbd_is_integer(name), x.zero_level != 0, x};
+}
+
+/* Signed and unsigned integers of one size have panels alike, and their tiles are shared. */
+MBD_INLINE code_format panel_format_of(mbd_format name) {
+    code_format format = code_format_of(name);
+    format.has_offset |= format.integer;
+    return format;
 }
 
 /* One block of LANES rows: `offset` bytes into each of `starts`, or into each row's share of the
@@ -64,6 +71,21 @@ MBD_INLINE const uint8_t *in_panel(block_place at, int64_t byte) {
 }
 
 /* Scales */
+
+/* For each group of a block, its scale and its minimum, or the scales of its two halves. Where a
+ * K-quant's scales are kept as integers, the block's own factor comes last. */
+typedef vfloat block_scales[MBD_MOST_GROUPS + 1][2];
+
+#ifdef MBD_FINISHES_WITH_SCALES
+MBD_INLINE bool has_whole_scales(const code_format *format) {
+    return format->block.groups > 1;
+}
+#else
+MBD_INLINE bool has_whole_scales(const code_format *format) {
+    (void)format;
+    return false;
+}
+#endif
 
 MBD_INLINE vint moved_down(vint words, int by) {
     return by > 0 ? vi_shift_right(words, by) : by < 0 ? vi_shift_left(words, -by) : words;
@@ -91,6 +113,13 @@ MBD_INLINE void spread_k_scales(const vint words[3], const vfloat factors[2], vf
             vi_or(bits_of(words[2], 4 * which, 0x0f0f0f0f), bits_of(words[which], 2, 0x30303030));
         MBD_UNROLL
         for (int byte = 0; byte < 4; byte++) {
+#ifdef MBD_FINISHES_WITH_SCALES
+            if (which == 0) {
+                scales[byte][0] = vf_from_bits(dot_scale_from_byte(first, byte, false));
+                scales[4 + byte][0] = vf_from_bits(dot_scale_from_byte(last, byte, false));
+                continue;
+            }
+#endif
             scales[byte][which] = scaled_byte(first, byte, factor);
             scales[4 + byte][which] = scaled_byte(last, byte, factor);
         }
@@ -99,15 +128,21 @@ MBD_INLINE void spread_k_scales(const vint words[3], const vfloat factors[2], vf
 
 /* A signed byte for each half of a group, taken at the top of its word. */
 MBD_INLINE void spread_q6_k_scales(const vint words[4], vfloat factor, vfloat scales[][2]) {
-    factor = vf_multiply(factor, vf_all(0x1p-24F));
     MBD_UNROLL
-    for (int half = 0; half < 16; half++)
-        scales[half / 2][half % 2] = vf_multiply(
-            vf_from_int(bits_of(words[half / 4], half % 4 * 8 - 24, 0xff000000)), factor);
+    for (int half = 0; half < 16; half++) {
+#ifdef MBD_FINISHES_WITH_SCALES
+        (void)factor;
+        scales[half / 2][half % 2] =
+            vf_from_bits(dot_scale_from_byte(words[half / 4], half % 4, true));
+#else
+        scales[half / 2][half % 2] =
+            vf_multiply(vf_from_int(bits_of(words[half / 4], half % 4 * 8 - 24, 0xff000000)),
+                        vf_multiply(factor, vf_all(0x1p-24F)));
+#endif
+    }
 }
 
-/* For each group of a block, its scale and its minimum, or the scales of its two halves. */
-MBD_INLINE void load_scales(block_place at, vfloat scales[][2]) {
+MBD_INLINE void load_scales(block_place at, block_scales scales) {
     const mbd_block_shape block = at.format->block;
     vfloat factors[2];
     vint head[4];
@@ -129,6 +164,8 @@ MBD_INLINE void load_scales(block_place at, vfloat scales[][2]) {
         if (block.scale_words)
             vi_load_transposed(at.starts, at.offset + block.scales_at, head);
     }
+    if (has_whole_scales(at.format))
+        scales[MBD_MOST_GROUPS][0] = factors[0];
     if (at.format->name == MBD_Q6_K) {
         spread_q6_k_scales(words, factors[0], scales);
     } else if (block.groups > 1) {

@@ -51,6 +51,7 @@ static void add_family(struct set *set, const mbd_isa_kernels *family) {
         const mbd_gemv_kernels *added = &family->gemv[format];
         set->gemv[format] = added->codes ? *added : before;
         set->gemv[format].floats = added->floats ? added->floats : before.floats;
+        set->gemv[format].columns = added->floats ? added->columns : before.columns;
     }
 }
 

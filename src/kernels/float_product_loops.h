@@ -38,15 +38,20 @@ MBD_INLINE void add_float_columns(mbd_format format, int vectors, int keep, floa
 
 /* FP8 decodes much faster a whole group at a time, if it may come out too small by a power of two
  * and need only note that there was a NaN. */
+MBD_INLINE void load_fp8_group(mbd_format format, const uint8_t *at,
+                               vfloat values[MBD_GROUP / LANES], vint *nans) {
+    if (format == MBD_FP8_E4M3)
+        vf_load_e4m3_group(at, values, nans);
+    else
+        vf_load_e5m2_group(at, values);
+}
+
 MBD_INLINE void add_fp8_group(mbd_format format, int vectors, float_tile *tile, const float *x,
                               int64_t width, int64_t column, vint *nans) {
     MBD_UNROLL
     for (int r = 0; r < STREAMS; r++) {
         vfloat values[MBD_GROUP / LANES];
-        if (format == MBD_FP8_E4M3)
-            vf_load_e4m3_group(tile->rows[r] + column, values, nans);
-        else
-            vf_load_e5m2_group(tile->rows[r] + column, values);
+        load_fp8_group(format, tile->rows[r] + column, values, nans);
         MBD_UNROLL
         for (int step = 0; step < MBD_GROUP / LANES; step++) {
             MBD_UNROLL
@@ -168,12 +173,30 @@ MBD_INLINE void multiply_float_rows(mbd_format format, const mbd_float_product *
     }
 }
 
+/* Returns the number of columns that it did, which is none if there was a NaN among them. */
+MBD_INLINE int64_t decode_fp8_groups(mbd_format format, const uint8_t *at, int64_t columns,
+                                     float *out) {
+    vint nans = vi_all(0);
+    int64_t column = 0;
+    for (; column + MBD_GROUP <= columns; column += MBD_GROUP) {
+        vfloat values[MBD_GROUP / LANES];
+        load_fp8_group(format, at + column, values, &nans);
+        MBD_UNROLL
+        for (int i = 0; i < MBD_GROUP / LANES; i++)
+            vf_store(out + column + i * LANES,
+                     format == MBD_FP8_E4M3 ? vf_multiply(values[i], vf_all(256)) : values[i]);
+    }
+    return format == MBD_FP8_E4M3 && vi_noted_nan(nans) ? 0 : column;
+}
+
 MBD_INLINE void decode_vectors(mbd_format format, const uint8_t *row, int64_t width, int64_t first,
                                int64_t columns, float *out) {
     const vfloat affine = load_affine(format, row + mbd_column_bytes(format, width));
     const uint8_t *at = row + mbd_column_bytes(format, first);
+    int64_t i = mbd_is_fp8(format) ? decode_fp8_groups(format, at, columns, out) : 0;
+    at += i;
     TWO_AT_A_TIME
-    for (int64_t i = 0; i < columns; i += LANES, at += mbd_column_bytes(format, LANES))
+    for (; i < columns; i += LANES, at += mbd_column_bytes(format, LANES))
         vf_store(out + i, load_values(format, at, 0, affine));
 }
 
@@ -182,7 +205,16 @@ MBD_INLINE void decode_vectors(mbd_format format, const uint8_t *row, int64_t wi
 MBD_INLINE int64_t most_unstaged(mbd_format format) {
     if (!mbd_is_plain(format))
         return 2;
-    return mbd_value_bytes(format) == 1 ? MBD_FEW_VECTORS : mbd_value_bytes(format) == 2 ? 23 : 6;
+    return mbd_value_bytes(format) == 1 ? MBD_FEW_VECTORS : mbd_value_bytes(format) == 2 ? 6 : 3;
+}
+
+/* Whether a product with e4m3's least code, 2^-9, would lose bits by being 256 times too small. */
+static bool has_tiny_values(const mbd_float_product *product) {
+    uint32_t tiny = 0;
+    for (int64_t i = 0; i < product->vectors * product->width; i++) /* zero wraps around */
+        tiny |=
+            (mbd_float_bits(product->x[i]) & MBD_F32_MAGNITUDE) - 1 < mbd_float_bits(0x1p-109F) - 1;
+    return tiny;
 }
 
 MBD_INLINE void multiply_floats(mbd_format format, row_decoder *decode,
@@ -199,7 +231,10 @@ MBD_INLINE void multiply_floats(mbd_format format, row_decoder *decode,
         return;
     }
 #endif
-    multiply_float_rows(format, product, false);
+    if (format == MBD_FP8_E4M3 && has_tiny_values(product))
+        multiply_staged(format, decode, product);
+    else
+        multiply_float_rows(format, product, false);
 }
 
 #endif

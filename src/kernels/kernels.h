@@ -87,6 +87,22 @@ typedef struct mbd_float_product {
 
 enum { MBD_FEW_VECTORS = 4 };
 
+/* out[v * out_stride + c] += the sum over r of x[v * x_stride + r] * rows[r][first_column + c], for
+ * each of `columns` columns. They begin and end with whole groups and blocks, or end with the row,
+ * and fill a vector at least. A row may also have one scale for all its columns. */
+typedef struct mbd_column_product {
+    mbd_strided_rows rows;
+    int64_t width;
+    int64_t first_column;
+    int64_t columns;
+    const float *x;
+    int64_t x_stride;
+    int64_t vectors;
+    mbd_block_scales scales;
+    float *out;
+    int64_t out_stride;
+} mbd_column_product;
+
 /* A vector in 8-bit groups, arranged as one set of kernels wants it for one format. A header comes
  * first, then for each group its own header and its values. */
 typedef struct mbd_x_header {
@@ -119,6 +135,7 @@ typedef struct mbd_code_product {
     bool integer;            /* write int32, ignoring every scale; otherwise f32 */
     void *out;
     int64_t out_stride;
+    uint8_t *room; /* for two panels, if rows in place meet several vectors */
 } mbd_code_product;
 
 /* Rows of bit planes, at least 128 wide, times one vector of i4 or u4 values. */
@@ -143,14 +160,20 @@ typedef struct mbd_lookup_kernels {
     void (*combine[3])(const mbd_lookup *lookup); /* by mbd_combine */
 } mbd_lookup_kernels;
 
+/* Makes one panel of the first rows. */
+typedef void mbd_panel_writer(const mbd_strided_rows *rows, int64_t width, uint8_t *panel);
+
 typedef struct mbd_gemv_kernels {
     void (*floats)(const mbd_float_product *product);
+    void (*columns)(const mbd_column_product *product);
 
-    /* Returns false if a value is not finite. */
-    bool (*round_x)(const float *x, int64_t width, uint8_t *prepared);
-    /* Takes values from -128 to 255. Returns false if these kernels cannot multiply by them. */
-    bool (*copy_x)(const int16_t *x, int64_t width, uint8_t *prepared);
+    /* Rounds `floats`, or if that is NULL copies `integers`, which go from -128 to 255 and are only
+     * for formats with small codes. Returns false if these kernels cannot multiply by the values,
+     * as when one is not finite. */
+    bool (*prepare_x)(const float *floats, const int16_t *integers, int64_t width,
+                      uint8_t *prepared);
     void (*codes)(const mbd_code_product *product);
+    mbd_panel_writer *write_panel; /* NULL for the reference */
 } mbd_gemv_kernels;
 
 /* mbd_encode_row for one format. */

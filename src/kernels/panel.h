@@ -12,7 +12,8 @@
  *     each row's trailer                                          (the row-wise formats)
  *
  * A word is four bytes. A group's words give eight words of unsigned levels, one level to a byte,
- * in a way that depends on the number of bits alone. Missing rows and columns are zero bytes. */
+ * in a way that depends on the number of bits alone. Missing columns have codes of 0, and missing
+ * rows repeat the last. */
 #ifndef MBD_KERNELS_PANEL_H
 #define MBD_KERNELS_PANEL_H
 
@@ -159,6 +160,11 @@ MBD_INLINE mbd_bit_run mbd_row_run(mbd_block_shape block, int group, int k, int 
     return mbd_panel_run(block.bits, k, index);
 }
 
+/* Whether a group's words are the same in both, but for their flips and swaps. */
+MBD_INLINE bool mbd_panel_has_row_words(mbd_block_shape block) {
+    return block.groups == 1 && block.bits % 4 == 0;
+}
+
 MBD_INLINE int64_t mbd_panel_bytes(mbd_format format, int64_t width, int lanes) {
     return lanes * mbd_format_row_bytes(format, mbd_round_up(width, MBD_GROUP));
 }
@@ -171,7 +177,7 @@ typedef struct mbd_panel_row {
     int lane;
 } mbd_panel_row;
 
-void mbd_panel_write(mbd_panel_row place, const uint8_t *row, uint8_t *panel);
+/* Rebuilds the row. Each instruction set's kernels write its own panels. */
 void mbd_panel_read(mbd_panel_row place, const uint8_t *panel, uint8_t *row);
 
 #endif

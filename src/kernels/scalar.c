@@ -3,10 +3,12 @@
 
 #include <math.h>
 
+#include "codec/codes.h"
 #include "codec/converters.h"
+#include "codec/rounding.h"
 #include "kernels/engram.h"
 #include "kernels/layout.h"
-#include "kernels/prepare_x.h"
+#include "kernels/variants.h"
 
 /* What id_loops.h needs of an instruction set, with one lane. */
 typedef uint64_t vids;
@@ -117,15 +119,48 @@ static void mbd_gemv_exact_f32_scalar(const mbd_float_product *product) {
     }
 }
 
-/* The zero level is taken off each code directly, so one arrangement serves every format. */
-static const mbd_x_layout x_layout = {.value_bytes = 2};
-
-static bool mbd_round_x_scalar(const float *x, int64_t width, uint8_t *prepared) {
-    return mbd_round_x(x_layout, x, width, prepared);
+static void mbd_gemv_columns_f32_scalar(const mbd_column_product *product) {
+    const mbd_block_scales *scales = &product->scales;
+    for (int64_t r = 0; r < product->rows.count; r++) {
+        const uint8_t *row = product->rows.first + r * product->rows.stride;
+        for (int64_t v = 0; v < product->vectors; v++) {
+            const float x = product->x[v * product->x_stride + r];
+            float *out = product->out + v * product->out_stride;
+            for (int64_t i = 0, column = product->first_column; i < product->columns; i++, column++)
+                out[i] +=
+                    mbd_load_f32(row + column * sizeof(float)) *
+                    (scales->values ? scales->values[r * scales->per_row + column / scales->columns]
+                                    : 1) *
+                    x;
+        }
+    }
 }
 
-static bool mbd_copy_x_scalar(const int16_t *x, int64_t width, uint8_t *prepared) {
-    return mbd_copy_x(x_layout, x, width, prepared);
+/* The zero level is taken off each code directly, so one arrangement serves every format. */
+enum { X_GROUP_BYTES = sizeof(mbd_x_group) + MBD_GROUP * sizeof(int16_t) };
+
+static bool mbd_prepare_x_scalar(const float *floats, const int16_t *integers, int64_t width,
+                                 uint8_t *prepared) {
+    uint8_t *group = prepared + sizeof(mbd_x_header);
+    double sum = 0;
+    for (int64_t first = 0; first < width; first += MBD_GROUP, group += X_GROUP_BYTES) {
+        const int count = (int)mbd_min(MBD_GROUP, width - first);
+        int32_t codes[MBD_GROUP] = {0};
+        const float scale = floats ? mbd_round_x_group(floats + first, count, codes) : 1;
+        if (!isfinite(scale))
+            return false;
+        for (int i = 0; !floats && i < count; i++)
+            codes[i] = integers[first + i];
+        int32_t code_sum = 0;
+        for (size_t i = 0; i < MBD_GROUP; i++) {
+            mbd_store_u16(group + sizeof(mbd_x_group) + 2 * i, (uint16_t)codes[i]);
+            code_sum += codes[i];
+        }
+        memcpy(group, &(mbd_x_group){.scale = scale}, sizeof(mbd_x_group));
+        sum += scale * (float)code_sum;
+    }
+    memcpy(prepared, &(mbd_x_header){.sum = (float)sum}, sizeof(mbd_x_header));
+    return true;
 }
 
 MBD_INLINE void multiply_code_row(mbd_format format, const mbd_code_product *product, int64_t r,
@@ -136,7 +171,7 @@ MBD_INLINE void multiply_code_row(mbd_format format, const mbd_code_product *pro
     float total = 0;
     for (int64_t group = 0; group * MBD_GROUP < product->width; group++) {
         const uint8_t *bytes = row + mbd_column_bytes(format, group * MBD_GROUP);
-        const uint8_t *x_group = x + sizeof(mbd_x_header) + group * mbd_x_group_bytes(x_layout);
+        const uint8_t *x_group = x + sizeof(mbd_x_header) + group * X_GROUP_BYTES;
         uint8_t levels[MBD_GROUP];
         if (product->width - group * MBD_GROUP >= MBD_GROUP)
             mbd_read_levels(format, bytes, MBD_GROUP, levels);
@@ -155,9 +190,11 @@ MBD_INLINE void multiply_code_row(mbd_format format, const mbd_code_product *pro
         whole += dot;
         total += scale * (float)dot;
     }
-    if (mbd_is_rowwise(format))
-        total = mbd_apply_affine(
-            mbd_rowwise_affine(format, row + mbd_column_bytes(format, product->width)), total, x);
+    if (mbd_is_rowwise(format)) {
+        const mbd_affine affine =
+            mbd_rowwise_affine(format, row + mbd_column_bytes(format, product->width));
+        total = affine.scale * total + affine.bias * mbd_load_f32(x + offsetof(mbd_x_header, sum));
+    }
     if (product->integer)
         ((int32_t *)product->out)[v * product->out_stride + r] = (int32_t)whole;
     else
@@ -180,9 +217,10 @@ static const mbd_lookup_kernels lookup_kernels[MBD_FORMAT_END] = {
 };
 
 #define X(format, name) \
-    [format] = {NULL, mbd_round_x_scalar, mbd_copy_x_scalar, mbd_gemv_##name##_scalar},
+    [format] = {.prepare_x = mbd_prepare_x_scalar, .codes = mbd_gemv_##name##_scalar},
 static const mbd_gemv_kernels gemv_kernels[MBD_FORMAT_END] = {
-    [MBD_F32] = {.floats = mbd_gemv_exact_f32_scalar}, CODE_FORMATS(X)};
+    [MBD_F32] = {.floats = mbd_gemv_exact_f32_scalar, .columns = mbd_gemv_columns_f32_scalar},
+    CODE_FORMATS(X)};
 #undef X
 
 const mbd_isa_kernels mbd_scalar_kernels = {.name = "scalar",

@@ -35,7 +35,7 @@ enum { BAG_COLUMNS = 4 * SPAN };
 typedef struct row_decoders {
     mbd_format format;
     row_decoder *decode;
-    void (*add)(const uint8_t *at, int64_t columns, float weight, float *totals);
+    row_adder *add;
 } row_decoders;
 
 /* mbd_column_bytes for whole blocks, with no division where the format is not a constant. */

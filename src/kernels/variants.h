@@ -59,9 +59,13 @@
 #define POINTER_PIN(pointer) __asm__("" : "+r"(pointer))
 
 /* A prefetch may name any address, which C's pointer arithmetic may not. */
-MBD_INLINE void prefetch_beyond(const uint8_t *start, int64_t bytes) {
+MBD_INLINE const uint8_t *address_beyond(const uint8_t *start, int64_t bytes) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)bytes));
+    return (const uint8_t *)((uintptr_t)start + (uintptr_t)bytes);
+}
+
+MBD_INLINE void prefetch_beyond(const uint8_t *start, int64_t bytes) {
+    __builtin_prefetch(address_beyond(start, bytes));
 }
 
 /* The steps that it takes to read `count` rows, `per_step` at a time from streams that lie that
@@ -71,7 +75,7 @@ MBD_INLINE int64_t stream_spacing(int64_t count, int64_t per_step) {
     return steps < 64 ? steps : steps | 1;
 }
 
-/* For loops with a constant bound over arrays that must live in registers. */
+/* For loops with a constant bound, of at most 16, over arrays that must live in registers. */
 #ifdef __clang__
 #define MBD_UNROLL _Pragma("clang loop unroll(full)")
 #else

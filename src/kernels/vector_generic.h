@@ -63,6 +63,19 @@ MBD_INLINE vsigned lane_numbers(void) {
     return (vsigned)vi_load(numbers);
 }
 
+/* Two bytes from each of LANES rows. The integer units have little else to do, so they collect
+ * them. */
+MBD_INLINE void gather_halves(const uint8_t *const rows[LANES], int64_t offset,
+                              uint64_t fours[BLOCKS]) {
+    MBD_UNROLL
+    for (int r = 0; r < LANES; r++) {
+        uint64_t four = (r % 4 ? fours[r / 4] : 0) | (uint64_t)mbd_load_u16(rows[r] + offset)
+                                                         << 16 * (r % 4);
+        POINTER_PIN(four); /* or gcc makes vectors of these steps */
+        fours[r / 4] = four;
+    }
+}
+
 /* Floats */
 
 MBD_INLINE vfloat vf_from_bits(vint v) {

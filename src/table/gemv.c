@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "kernels/prepare_x.h"
+#include "codec/rounding.h"
 #include "table/overflow.h"
 #include "table/product.h"
 #include "table/resident.h"
@@ -144,10 +144,8 @@ static void round_in_place(float *x, int64_t vectors, int64_t length) {
         for (int64_t first = 0; first < length; first += MBD_GROUP) {
             float *values = x + v * length + first;
             const int64_t count = mbd_min(MBD_GROUP, length - first);
-            float padded[MBD_GROUP] = {0};
             int32_t codes[MBD_GROUP];
-            const float scale =
-                mbd_round_group(memcpy(padded, values, (size_t)count * sizeof *x), codes);
+            const float scale = mbd_round_x_group(values, (int)count, codes);
             for (int64_t i = 0; __builtin_isfinite(scale) && i < count; i++) {
                 /* 127 steps of the very largest floats round up past them. */
                 const float value = scale * (float)codes[i];
@@ -170,9 +168,9 @@ static mbd_status prepare_vectors(const void *context, int64_t first, int64_t en
     const prepare_job *job = context;
     for (int64_t v = first; v < end; v++) {
         uint8_t *prepared = job->prepared + v * mbd_x_bytes(job->length);
-        if (!(job->integers
-                  ? job->kernels->copy_x(job->integers + v * job->length, job->length, prepared)
-                  : job->kernels->round_x(job->floats + v * job->length, job->length, prepared)))
+        const float *floats = job->integers ? NULL : job->floats + v * job->length;
+        const int16_t *integers = job->integers ? job->integers + v * job->length : NULL;
+        if (!job->kernels->prepare_x(floats, integers, job->length, prepared))
             return MBD_FAIL(error, MBD_ERROR_UNSUPPORTED, "these kernels cannot take the vector");
     }
     return MBD_OK;

@@ -69,7 +69,7 @@ static mbd_status mend(const mbd_product *product, bool transpose, int64_t first
     const mbd_table *table = product->table;
     const int64_t length = transpose ? table->info.rows : table->info.width;
     const int64_t count = product->result.count;
-    int64_t v = product->risky_x ? next_suspect(product, length, 0, first, end) : count;
+    int64_t v = next_suspect(product, length, 0, first, end);
     if (v == count)
         return MBD_OK;
     const mbd_reader_needs needs = {1, {transpose ? (end - first) * (int64_t)sizeof(double) : 0}};

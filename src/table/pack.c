@@ -18,33 +18,41 @@ enum {
 typedef struct copy_job {
     const mbd_table *source;
     const mbd_piece *piece;
-    int64_t first;
+    const mbd_isa_kernels *isa; /* that the panels are for */
+    int64_t first;              /* row; the items count from there, in rows_together */
 } copy_job;
 
-static void put_row(const copy_job *job, int64_t row, const uint8_t *bytes) {
+static int64_t rows_together(const mbd_piece *piece) {
+    return piece->layout == MBD_PIECE_PANELS ? piece->lanes : 1;
+}
+
+/* Puts rows in their places. The first of them begins a panel, if there are panels. */
+static void put_rows(const copy_job *job, int64_t first, mbd_strided_rows rows) {
     const mbd_table_info *info = &job->source->info;
     const mbd_piece *piece = job->piece;
-    uint8_t *at = (uint8_t *)mbd_row_address(piece, row);
-    if (piece->layout == MBD_PIECE_PANELS)
-        mbd_panel_write(
-            (mbd_panel_row){info->format, info->width, piece->lanes, (int)(row % piece->lanes)},
-            bytes, at);
-    else
-        memcpy(at, bytes, (size_t)info->row_bytes);
+    for (int64_t i = 0; i < rows.count; i += rows_together(piece)) {
+        uint8_t *at = (uint8_t *)mbd_row_address(piece, first + i);
+        const mbd_strided_rows rest = {rows.first + i * rows.stride, rows.stride, rows.count - i};
+        if (piece->layout == MBD_PIECE_PANELS)
+            job->isa->gemv[info->format].write_panel(&rest, info->width, at);
+        else
+            memcpy(at, rest.first, (size_t)info->row_bytes);
+    }
 }
 
 /* Rows are fetched many at a time, since the source may be a disk. */
 static mbd_status copy_range(const void *context, int64_t first, int64_t end, mbd_error *error) {
     const copy_job *job = context;
     const int64_t row_bytes = job->source->info.row_bytes;
-    first += job->first;
-    end += job->first;
+    const int64_t together = rows_together(job->piece);
+    first = job->first + first * together;
+    end = mbd_min(job->first + end * together, job->source->info.rows);
     if (job->piece->layout == MBD_PIECE_ROWS && job->piece->rows.stride == row_bytes) {
         mbd_copy_rows(job->source, first, end - first,
                       (uint8_t *)mbd_row_address(job->piece, first));
         return MBD_OK;
     }
-    const int64_t step = mbd_max(1, STAGED_BYTES / row_bytes);
+    const int64_t step = mbd_round_up(mbd_max(1, STAGED_BYTES / row_bytes), together);
     void *staged = NULL;
     mbd_scratch scratch;
     const mbd_status status =
@@ -52,22 +60,24 @@ static mbd_status copy_range(const void *context, int64_t first, int64_t end, mb
     for (int64_t row = first; status == MBD_OK && row < end; row += step) {
         const int64_t count = mbd_min(step, end - row);
         mbd_copy_rows(job->source, row, count, staged);
-        for (int64_t i = 0; i < count; i++)
-            put_row(job, row + i, (uint8_t *)staged + i * row_bytes);
+        put_rows(job, row, (mbd_strided_rows){staged, row_bytes, count});
     }
     mbd_scratch_free(&scratch);
     return status;
 }
 
-static mbd_status copy_rows(const mbd_table *source, const mbd_piece *piece, mbd_progress progress,
-                            mbd_error *error) {
+static mbd_status copy_rows(copy_job job, mbd_progress progress, mbd_error *error) {
+    const mbd_table *source = job.source;
     const mbd_table_info *info = &source->info;
-    const int64_t step = mbd_max(64, BYTES_PER_REPORT / mbd_max(info->row_bytes, 1));
+    const int64_t together = rows_together(job.piece);
+    const int64_t step = mbd_round_up(1 + BYTES_PER_REPORT / mbd_max(info->row_bytes, 1), 64);
     for (int64_t first = 0; info->row_bytes && first < info->rows; first += step) {
         const int64_t count = mbd_min(step, info->rows - first);
-        const copy_job job = {source, piece, first};
-        const mbd_work work = {
-            .run = copy_range, .job = &job, .items = count, .item_cost = 4 * info->row_bytes + 32};
+        job.first = first;
+        const mbd_work work = {.run = copy_range,
+                               .job = &job,
+                               .items = mbd_divide_up(count, together),
+                               .item_cost = together * (4 * info->row_bytes + 32)};
         MBD_TRY(mbd_table_conclude(source, mbd_run_work(work, error), error));
         if (progress.report &&
             !progress.report(progress.context, (uint64_t)(first + count), (uint64_t)info->rows))
@@ -96,11 +106,11 @@ static mbd_piece piece_for_lookups(int64_t rows, int64_t bytes) {
                        .gap = spacing.gap};
 }
 
-static mbd_piece piece_for_products(const mbd_table *table, bool is_scale) {
+static mbd_piece piece_for_products(const mbd_table *table, const mbd_isa_kernels *isa,
+                                    bool is_scale) {
     const mbd_table_info *info = &table->info;
-    const mbd_isa_kernels *isa = mbd_current_kernels();
-    if (is_scale || isa->lanes == 1 || !isa->gemv[info->format].codes ||
-        !mbd_scale_suits_kernels(table) || info->width < MBD_GROUP)
+    if (is_scale || !isa->gemv[info->format].write_panel || !mbd_scale_suits_kernels(table) ||
+        info->width < MBD_GROUP)
         return (mbd_piece){.rows = {NULL, info->row_bytes, info->rows}};
     return (mbd_piece){
         .rows = {NULL, mbd_panel_bytes(info->format, info->width, isa->lanes), info->rows},
@@ -142,7 +152,8 @@ static mbd_status copy_scale(const mbd_table *source, mbd_table *made, bool besi
     if (beside) {
         mbd_piece piece = made->pieces[0];
         piece.rows.first += source->info.row_bytes;
-        MBD_TRY(copy_rows(source->scale, &piece, (mbd_progress){0}, error));
+        MBD_TRY(copy_rows((copy_job){.source = source->scale, .piece = &piece}, (mbd_progress){0},
+                          error));
         MBD_TRY(mbd_table_of_copy(source->scale, &piece, &scale, error));
     } else {
         const packer quiet = {how->purpose, {0}, how->readers, true};
@@ -155,11 +166,12 @@ static mbd_status copy_scale(const mbd_table *source, mbd_table *made, bool besi
 
 static mbd_status copy_table(const mbd_table *source, const packer *how, mbd_table **packed,
                              mbd_error *error) {
+    const mbd_isa_kernels *isa = mbd_current_kernels();
     const bool for_lookups = how->purpose == MBD_FOR_LOOKUP;
     const int64_t beside = for_lookups ? scale_bytes_beside(source) : 0;
     const int64_t slot_bytes = source->info.row_bytes + beside;
     mbd_piece piece = for_lookups ? piece_for_lookups(source->info.rows, slot_bytes)
-                                  : piece_for_products(source, how->is_scale);
+                                  : piece_for_products(source, isa, how->is_scale);
     const int64_t bytes = mbd_piece_bytes(&piece);
     mbd_pages *pages = NULL;
     MBD_TRY(mbd_pages_allocate(bytes, &pages, error));
@@ -176,7 +188,7 @@ static mbd_status copy_table(const mbd_table *source, const packer *how, mbd_tab
     }
     mbd_owner_release(&pages->owner);
     if (status == MBD_OK)
-        status = copy_rows(source, made->pieces, how->progress, error);
+        status = copy_rows((copy_job){source, made->pieces, isa, 0}, how->progress, error);
     if (status == MBD_OK && source->scale)
         status = copy_scale(source, made, beside > 0, how, error);
     return mbd_table_hand_over(made, status, packed);

@@ -1,27 +1,31 @@
 #include "table/product.h"
 
+#include "kernels/panel.h"
 #include "table/overflow.h"
-#include "table/stream.h"
 
 enum {
     ROWS_PER_ITEM = 32,    /* whole panels, and whole cache lines of the output */
-    COLUMNS_PER_ITEM = 64, /* whole tiles of the lookup kernels */
-    STAGED_ROWS = 8,
-    SCALED_ROWS = 256,
+    COLUMNS_PER_ITEM = 64, /* whole cache lines of any row */
+    STAGED_ROWS = 16,
+    /* The most rows whose scales are decoded at once. Their integer products are also exact as a
+     * sum of floats, because 256 * 255 * 255 is below 2^24. */
+    RUN_ROWS = 256,
     LEAST_SERIAL_ROWS = 64,   /* that pay for preparing the vector again */
     LEAST_SERIAL_WIDTH = 512, /* that pays for adding up each row's lanes */
     CACHED_BYTES = 256 << 10, /* what can be counted on to stay in a core's own cache */
 };
 
-/* Whether the kernels must be given f32 rows that are scaled already. */
+/* One thread's way through a table, in runs of rows that a kernel can take. */
+typedef struct table_walk {
+    const mbd_product *product;
+    bool decodes; /* the kernels are given f32 rows that are scaled already */
+    void *room;   /* the opener's own, or NULL */
+    mbd_reader reader;
+} table_walk;
+
 static bool decodes_rows(const mbd_product *product) {
     const mbd_table *table = product->table;
     return !product->codes && !(table->has_float_kernels && mbd_scale_suits_kernels(table));
-}
-
-/* Whether the kernels can use room for a copy of the vectors. */
-static bool wants_room(const mbd_product *product) {
-    return mbd_is_fp8(product->table->info.format) && product->result.count <= MBD_FEW_VECTORS;
 }
 
 static bool reads_panels(const mbd_product *product, const mbd_piece *piece) {
@@ -29,61 +33,164 @@ static bool reads_panels(const mbd_product *product, const mbd_piece *piece) {
            piece->lanes == product->codes->lanes;
 }
 
-/* Finds the next rows for a kernel, up to `end`, copying or decoding them where it must. */
-static mbd_strided_rows next_rows(mbd_reader *reader, const mbd_product *product, int64_t first,
-                                  int64_t end, bool *packed) {
+/* Whether the kernels take every row where it lies. */
+static bool reads_in_place(const mbd_product *product) {
     const mbd_table *table = product->table;
+    return table->rows_in_place ? !decodes_rows(product)
+                                : table->info.pieces == 1 && reads_panels(product, table->pieces);
+}
+
+static int64_t staged_row_bytes(const table_walk *walk) {
+    const mbd_table_info *info = &walk->product->table->info;
+    return walk->decodes ? info->width * (int64_t)sizeof(float) : info->row_bytes;
+}
+
+/* For a walk over `rows` rows. Close its reader even if this fails. */
+static mbd_status open_walk(table_walk *walk, const mbd_product *product, int64_t rows,
+                            int64_t room_bytes, mbd_error *error) {
+    const mbd_table *table = product->table;
+    walk->product = product;
+    walk->decodes = decodes_rows(product);
+    const int64_t staged_rows = reads_in_place(product) ? 0 : mbd_min(STAGED_ROWS, rows);
+    const int64_t staged = mbd_round_up(staged_rows * staged_row_bytes(walk), MBD_CACHE_LINE);
+    const int64_t scales =
+        table->scale && !walk->decodes ? mbd_min(RUN_ROWS, rows) * table->scale->info.width : 0;
+    const mbd_reader_needs needs = {0, {staged + room_bytes, scales * (int64_t)sizeof(float)}};
+    MBD_TRY(mbd_reader_open(&walk->reader, table, needs, error));
+    walk->room = room_bytes ? (uint8_t *)walk->reader.extra[0] + staged : NULL;
+    return MBD_OK;
+}
+
+/* Finds the next rows for a kernel, up to `end`, copying or decoding them where it must. */
+static mbd_strided_rows next_rows(table_walk *walk, int64_t first, int64_t end, bool *packed) {
+    const mbd_table *table = walk->product->table;
     const mbd_piece *piece = mbd_piece_of(table, first);
-    const bool decodes = decodes_rows(product);
     int64_t count = mbd_min(end, piece->first_row + piece->rows.count) - first;
-    *packed = reads_panels(product, piece);
+    *packed = reads_panels(walk->product, piece);
     /* A piece of a joined table may be entered in the middle of a panel. */
     const int64_t within = *packed ? (first - piece->first_row) % piece->lanes : 0;
     if (within) {
         *packed = false;
         count = mbd_min(count, piece->lanes - within);
     }
-    if (*packed || (piece->layout == MBD_PIECE_ROWS && !decodes))
-        return (mbd_strided_rows){mbd_row_address(piece, first), piece->rows.stride,
-                                  mbd_has_block_scales(table) ? mbd_min(count, SCALED_ROWS)
-                                                              : count};
-    const mbd_strided_rows staged = {reader->extra[0],
-                                     decodes ? table->info.width * (int64_t)sizeof(float)
-                                             : table->info.row_bytes,
-                                     mbd_min(count, STAGED_ROWS)};
-    if (!decodes)
-        mbd_copy_rows(table, first, staged.count, reader->extra[0]);
-    for (int64_t i = 0; decodes && i < staged.count; i++)
-        mbd_read_f32(reader, first + i, (float *)reader->extra[0] + i * table->info.width);
-    return staged;
+    if (*packed || (piece->layout == MBD_PIECE_ROWS && !walk->decodes))
+        return (mbd_strided_rows){mbd_row_address(piece, first), piece->rows.stride, count};
+    void *room = walk->reader.extra[0];
+    count = mbd_min(count, STAGED_ROWS);
+    if (!walk->decodes)
+        mbd_copy_rows(table, first, count, room);
+    for (int64_t i = 0; walk->decodes && i < count; i++)
+        mbd_read_f32(&walk->reader, first + i, (float *)room + i * table->info.width);
+    return (mbd_strided_rows){room, staged_row_bytes(walk), count};
 }
 
-/* Decodes the scales of some rows into extra[1], a row of them for each. */
-static const float *read_scales(mbd_reader *reader, int64_t first, int64_t count) {
-    const mbd_table *table = reader->table;
+/* Decodes the scales of up to RUN_ROWS rows, a row of them for each. */
+static mbd_block_scales read_scales(table_walk *walk, int64_t first, int64_t count) {
+    const mbd_table *table = walk->product->table;
     const mbd_table_info *scale = &table->scale->info;
     const mbd_piece *piece = mbd_piece_of(table->scale, first / table->info.scale_block[0]);
-    float *scales = reader->extra[1];
+    float *values = walk->reader.extra[1];
+    const mbd_block_scales scales = {
+        values, scale->width, scale->width > 1 ? table->info.scale_block[1] : table->info.width};
     if (table->info.scale_block[0] == 1 && piece->layout == MBD_PIECE_ROWS &&
         piece->rows.stride == scale->row_bytes &&
         first + count <= piece->first_row + piece->rows.count) {
         mbd_decode_values(table->isa, scale->format, mbd_row_address(piece, first),
-                          count * scale->width, scales);
+                          count * scale->width, values);
         return scales;
     }
     for (int64_t i = 0; i < count; i++) {
-        const float *row = mbd_read_scales(reader, first + i);
+        const float *row = mbd_read_scales(&walk->reader, first + i);
         for (int64_t block = 0; block < scale->width; block++)
-            scales[i * scale->width + block] = row[block];
+            values[i * scale->width + block] = row[block];
     }
     return scales;
 }
 
-static void apply_row_scales(mbd_reader *reader, const mbd_product *product, int64_t first,
-                             int64_t end) {
-    for (; first < end; first += SCALED_ROWS) {
-        const int64_t count = mbd_min(SCALED_ROWS, end - first);
-        const float *scales = read_scales(reader, first, count);
+/* The cost of `values` of the table's values against every vector. */
+static int64_t cost_of(const mbd_product *product, int64_t values) {
+    return mbd_min(values, MBD_THREAD_COST) *
+           mbd_min(product->result.count + (product->codes ? 0 : 2), MBD_THREAD_COST);
+}
+
+/* By rows */
+
+/* Some rows of the table, as a kernel takes them. */
+typedef struct row_run {
+    int64_t first;
+    mbd_strided_rows rows;
+    mbd_format format;
+    bool packed;
+    mbd_block_scales scales;
+    void *room;
+} row_run;
+
+/* What the kernels need besides their arguments: see kernels.h. */
+static int64_t kernel_room(const mbd_product *product) {
+    const mbd_table_info *info = &product->table->info;
+    const int64_t vectors = product->result.count;
+    if (product->codes)
+        return vectors > 1 ? 2 * mbd_panel_bytes(info->format, info->width, product->codes->lanes)
+                           : 0;
+    return mbd_is_fp8(info->format) && vectors <= MBD_FEW_VECTORS
+               ? vectors * info->width * (int64_t)sizeof(float)
+               : 0;
+}
+
+/* Returns false if the usual kernels would be faster. Those give the same integers. */
+static bool multiply_bit_serially(const mbd_product *product, const row_run *run) {
+    const mbd_table_info *info = &product->table->info;
+    const mbd_plane_kernels *kernels = product->table->isa->planes;
+    if (!product->nibbles || !kernels || run->packed || run->rows.count < LEAST_SERIAL_ROWS ||
+        info->width < LEAST_SERIAL_WIDTH)
+        return false;
+    (kernels->counting_is_faster ? kernels->by_counting : kernels->by_tables)(&(mbd_plane_product){
+        run->rows, info->width, info->format == MBD_BITPLANE_I4, product->nibbles,
+        product->signed_nibbles, (int32_t *)product->out + run->first});
+    return true;
+}
+
+/* Many vectors go a batch at a time, so that they stay in cache while the rows stream by. */
+static int64_t batch_size(int64_t vectors, int64_t vector_bytes) {
+    enum { LEAST_BATCH = 16 };
+    if (vectors <= LEAST_BATCH)
+        return vectors;
+    const int64_t batches =
+        mbd_divide_up(vectors, mbd_max(LEAST_BATCH, CACHED_BYTES / vector_bytes));
+    return mbd_round_up(mbd_divide_up(vectors, batches), 4);
+}
+
+MBD_INLINE void multiply_run(const mbd_product *product, const row_run *run) {
+    const int64_t width = product->table->info.width;
+    const mbd_result result = product->result;
+    float *out = (float *)product->out + run->first;
+    if (!product->codes) {
+        product->table->float_isa->gemv[run->format].floats(&(mbd_float_product){
+            run->rows, width, product->x, result.count, run->scales, out, result.width, run->room});
+        return;
+    }
+    if (multiply_bit_serially(product, run))
+        return;
+    const int64_t batch = batch_size(result.count, mbd_x_bytes(width));
+    for (int64_t v = 0; v < result.count; v += batch)
+        product->codes->gemv[run->format].codes(
+            &(mbd_code_product){.rows = run->rows,
+                                .packed = run->packed,
+                                .width = width,
+                                .x = (const uint8_t *)product->x + v * mbd_x_bytes(width),
+                                .vectors = mbd_min(batch, result.count - v),
+                                .scales = run->scales,
+                                .integer = result.format == MBD_I32,
+                                .out = out + v * result.width,
+                                .out_stride = result.width,
+                                .room = run->room});
+}
+
+static void apply_row_scales(table_walk *walk, int64_t first, int64_t end) {
+    const mbd_product *product = walk->product;
+    for (; first < end; first += RUN_ROWS) {
+        const int64_t count = mbd_min(RUN_ROWS, end - first);
+        const float *scales = read_scales(walk, first, count).values;
         for (int64_t v = 0; v < product->result.count; v++) {
             float *out = (float *)product->out + v * product->result.width + first;
             for (int64_t i = 0; i < count; i++)
@@ -92,90 +199,48 @@ static void apply_row_scales(mbd_reader *reader, const mbd_product *product, int
     }
 }
 
-/* Returns false if the usual kernels would be faster. Those give the same integers. */
-static bool multiply_bit_serially(const mbd_product *product, int64_t first,
-                                  mbd_strided_rows rows) {
-    const mbd_table_info *info = &product->table->info;
-    const mbd_plane_kernels *kernels = product->table->isa->planes;
-    if (!product->nibbles || !kernels || rows.count < LEAST_SERIAL_ROWS ||
-        info->width < LEAST_SERIAL_WIDTH)
-        return false;
-    (kernels->counting_is_faster ? kernels->by_counting : kernels->by_tables)(
-        &(mbd_plane_product){rows, info->width, info->format == MBD_BITPLANE_I4, product->nibbles,
-                             product->signed_nibbles, (int32_t *)product->out + first});
-    return true;
-}
-
-static void multiply_rows(mbd_reader *reader, const mbd_product *product, int64_t first,
-                          mbd_strided_rows rows, bool packed) {
+static __attribute__((noinline)) mbd_status walk_rows(const mbd_product *product, int64_t first,
+                                                      int64_t end, mbd_error *error) {
     const mbd_table *table = product->table;
-    const int64_t width = table->info.width;
-    const int64_t out_stride = product->result.width;
-    const int64_t x_bytes = product->codes ? mbd_x_bytes(width) : width * (int64_t)sizeof(float);
-    mbd_block_scales scales = {0};
-    if (mbd_has_block_scales(table) && !decodes_rows(product))
-        scales = (mbd_block_scales){read_scales(reader, first, rows.count),
-                                    table->scale->info.width, table->info.scale_block[1]};
-    /* Many vectors go a batch at a time, so that they stay in cache while the rows stream by. */
-    const int64_t batches =
-        mbd_divide_up(product->result.count, mbd_max(16, CACHED_BYTES / x_bytes));
-    const int64_t batch = mbd_round_up(mbd_divide_up(product->result.count, batches), 4);
-    for (int64_t v = 0; v < product->result.count; v += batch) {
-        const void *x = (const uint8_t *)product->x + v * x_bytes;
-        const int64_t vectors = mbd_min(batch, product->result.count - v);
-        float *out = (float *)product->out + v * out_stride + first;
-        if (product->codes)
-            product->codes->gemv[table->info.format].codes(
-                &(mbd_code_product){.rows = rows,
-                                    .packed = packed,
-                                    .width = width,
-                                    .x = x,
-                                    .vectors = vectors,
-                                    .scales = scales,
-                                    .integer = product->result.format == MBD_I32,
-                                    .out = out,
-                                    .out_stride = out_stride});
-        else
-            table->float_isa->gemv[decodes_rows(product) ? MBD_F32 : table->info.format].floats(
-                &(mbd_float_product){rows, width, x, vectors, scales, out, out_stride,
-                                     wants_room(product) ? reader->values : NULL});
+    table_walk walk;
+    const mbd_status status = open_walk(&walk, product, end - first, kernel_room(product), error);
+    const bool scales_blocks = !walk.decodes && mbd_has_block_scales(table);
+    row_run run = {.first = first, .format = walk.decodes ? MBD_F32 : table->info.format};
+    for (; status == MBD_OK && run.first < end; run.first += run.rows.count) {
+        const int64_t limit = scales_blocks ? mbd_min(end, run.first + RUN_ROWS) : end;
+        run.rows = next_rows(&walk, run.first, limit, &run.packed);
+        if (scales_blocks)
+            run.scales = read_scales(&walk, run.first, run.rows.count);
+        run.room = walk.room;
+        multiply_run(product, &run);
     }
+    if (status == MBD_OK && table->scale && !walk.decodes && !scales_blocks)
+        apply_row_scales(&walk, first, end);
+    mbd_reader_close(&walk.reader);
+    return status;
 }
 
 static mbd_status run_rows(const void *context, int64_t first_item, int64_t end_item,
                            mbd_error *error) {
     const mbd_product *product = context;
     const mbd_table *table = product->table;
+    const mbd_piece *piece = table->pieces;
     const int64_t first = first_item * ROWS_PER_ITEM;
     const int64_t end = mbd_min(end_item * ROWS_PER_ITEM, table->info.rows);
-    const bool decodes = decodes_rows(product);
-    const bool whole_panels = table->info.pieces == 1 && reads_panels(product, table->pieces);
-    mbd_reader_needs needs = {.values = wants_room(product) ? product->result.count : 0};
-    if (decodes || !(table->rows_in_place || whole_panels))
-        needs.extra_bytes[0] = STAGED_ROWS * (decodes ? table->info.width * (int64_t)sizeof(float)
-                                                      : table->info.row_bytes);
-    if (table->scale && !decodes)
-        needs.extra_bytes[1] =
-            mbd_min(SCALED_ROWS, end - first) * table->scale->info.width * (int64_t)sizeof(float);
-    mbd_reader reader;
-    const mbd_status status = mbd_reader_open(&reader, table, needs, error);
-    for (int64_t row = first; status == MBD_OK && row < end;) {
-        bool packed = false;
-        const mbd_strided_rows rows = next_rows(&reader, product, row, end, &packed);
-        if (packed || !multiply_bit_serially(product, row, rows))
-            multiply_rows(&reader, product, row, rows, packed);
-        row += rows.count;
-    }
-    if (status == MBD_OK && table->scale && !decodes && !mbd_has_block_scales(table))
-        apply_row_scales(&reader, product, first, end);
-    mbd_reader_close(&reader);
-    return status == MBD_OK ? mbd_mend_rows(product, first, end, error) : status;
-}
-
-/* The cost of `values` of the table's values against every vector. */
-static int64_t cost_of(const mbd_product *product, int64_t values) {
-    return mbd_min(values, MBD_THREAD_COST) *
-           mbd_min(product->result.count + (product->codes ? 0 : 2), MBD_THREAD_COST);
+    const bool packed = piece->layout == MBD_PIECE_PANELS;
+    /* The usual table needs no walk, which would cost a small one more than its product does. */
+    if (table->info.pieces == 1 && !table->scale && reads_in_place(product) &&
+        (packed || !kernel_room(product)))
+        multiply_run(product,
+                     &(row_run){first,
+                                {mbd_row_address(piece, first), piece->rows.stride, end - first},
+                                table->info.format,
+                                packed,
+                                {0},
+                                NULL});
+    else
+        MBD_TRY(walk_rows(product, first, end, error));
+    return product->risky_x ? mbd_mend_rows(product, first, end, error) : MBD_OK;
 }
 
 mbd_status mbd_multiply_rows(const mbd_product *product, mbd_slice slice, mbd_error *error) {
@@ -185,80 +250,102 @@ mbd_status mbd_multiply_rows(const mbd_product *product, mbd_slice slice, mbd_er
                              product->table->homes, error);
 }
 
-/* Adds one run of rows to one vector's result. Integers are summed as floats for the length of a
- * run, which is exact because MBD_RUN * 255 * 255 is below 2^24. */
-static void add_run(mbd_stream *stream, const mbd_product *product, mbd_lookup lookup,
-                    bool first_run, void *out) {
+/* By columns */
+
+static void clear_results(void *out, int64_t vectors, int64_t stride, int64_t columns) {
+    for (int64_t v = 0; v < vectors; v++)
+        memset((float *)out + v * stride, 0, (size_t)columns * sizeof(float));
+}
+
+/* Adds a run of rows to int32 results, by way of the walk's room. */
+static void add_integer_run(const table_walk *walk, const mbd_gemv_kernels *kernels,
+                            mbd_column_product run) {
+    int32_t *totals = (int32_t *)walk->product->out + run.first_column;
+    run.out = walk->room;
+    run.out_stride = run.columns;
+    clear_results(run.out, run.vectors, run.columns, run.columns);
+    kernels->columns(&run);
+    for (int64_t v = 0; v < run.vectors; v++, totals += run.width)
+        for (int64_t i = 0; i < run.columns; i++)
+            totals[i] += (int32_t)run.out[v * run.columns + i];
+}
+
+static void sum_columns(table_walk *walk, int64_t first, int64_t end) {
+    const mbd_product *product = walk->product;
+    const mbd_table *table = product->table;
+    const mbd_gemv_kernels *kernels =
+        &table->float_isa->gemv[walk->decodes ? MBD_F32 : table->info.format];
     const bool integer = product->result.format == MBD_I32;
-    lookup.out = integer ? stream->reader.extra[0] : out;
-    lookup.carry = integer || first_run ? NULL : out;
-    stream->kernels->combine[MBD_COMBINE_SUM](&lookup);
-    int32_t *totals = out;
-    for (int64_t i = 0; integer && i < lookup.columns; i++)
-        totals[i] = (first_run ? 0 : totals[i]) + (int32_t)lookup.out[i];
-}
-
-static mbd_status sum_columns(mbd_stream *stream, const mbd_product *product, int64_t first,
-                              int64_t end, mbd_error *error) {
-    const mbd_table_info *info = &product->table->info;
-    /* A run is read again for each vector, so it should stay in cache. */
-    const int64_t longest =
-        mbd_min(stream->longest_run, mbd_round_up(CACHED_BYTES / info->row_bytes + 1, 16));
-    for (int64_t row = 0; row < info->rows; row += longest) {
-        const int64_t count = mbd_min(longest, info->rows - row);
-        mbd_run run;
-        MBD_TRY(mbd_stream_take(stream, count, &run, error));
-        for (int64_t v = 0; v < product->result.count; v++) {
-            float weights[MBD_RUN];
-            for (int64_t i = 0; i < count; i++)
-                weights[i] = run.weights[i] * ((const float *)product->x)[v * info->rows + row + i];
-            const mbd_lookup lookup = {.rows = run.rows,
-                                       .sizes = (int32_t[]){(int32_t)count},
-                                       .bags = 1,
-                                       .width = info->width,
-                                       .first_column = first,
-                                       .columns = end - first,
-                                       .weights = weights};
-            add_run(stream, product, lookup, row == 0,
-                    (float *)product->out + v * info->width + first);
-        }
+    const bool scaled = table->scale && !walk->decodes;
+    mbd_column_product run = {.width = table->info.width,
+                              .first_column = first,
+                              .columns = end - first,
+                              .x_stride = table->info.rows,
+                              .vectors = product->result.count,
+                              .out = (float *)product->out + first,
+                              .out_stride = table->info.width};
+    clear_results(run.out, run.vectors, run.out_stride, run.columns);
+    for (int64_t row = 0, rows = table->info.rows; row < rows; row += run.rows.count) {
+        bool packed = false;
+        run.rows =
+            next_rows(walk, row, integer || scaled ? mbd_min(rows, row + RUN_ROWS) : rows, &packed);
+        run.x = (const float *)product->x + row;
+        if (scaled)
+            run.scales = read_scales(walk, row, run.rows.count);
+        if (integer)
+            add_integer_run(walk, kernels, run);
+        else
+            kernels->columns(&run);
     }
-    return MBD_OK;
 }
 
-/* Threads share the columns. Where each of them would decode every whole row, no more take part
- * than there are vectors to make that pay. */
+static int64_t column_step(const mbd_table *table) {
+    return mbd_max(COLUMNS_PER_ITEM, mbd_formats[table->info.format].block_values);
+}
+
+/* Threads share the columns. Where each of them would copy every whole row, no more take part than
+ * there are vectors to make that pay. */
 static int64_t column_items(const mbd_product *product) {
-    const int64_t items = mbd_max(1, product->table->info.width / COLUMNS_PER_ITEM);
-    return mbd_lookups_read_in_place(product->table)
-               ? items
-               : mbd_max(1, mbd_min(items, product->result.count));
+    const int64_t items = mbd_max(1, product->table->info.width / column_step(product->table));
+    return reads_in_place(product) ? items : mbd_max(1, mbd_min(items, product->result.count));
 }
 
 /* The last item also takes the odd columns, which would be too few for a kernel by themselves. */
 static int64_t first_column_of(const mbd_product *product, int64_t item) {
     const int64_t width = product->table->info.width;
+    const int64_t step = column_step(product->table);
     const int64_t items = column_items(product);
-    return item == items ? width : item * (width / COLUMNS_PER_ITEM / items) * COLUMNS_PER_ITEM;
+    return item == items ? width : item * (width / step / items) * step;
+}
+
+/* Every few rows add to all the results, so with many vectors the columns go in strips whose
+ * results stay in cache. */
+static int64_t strip_columns(const mbd_product *product) {
+    enum { LEAST_STRIP = 256 }; /* whole blocks of any format */
+    const int64_t cached = CACHED_BYTES / (int64_t)sizeof(float) / product->result.count;
+    return reads_in_place(product) ? mbd_round_up(cached + 1, LEAST_STRIP)
+                                   : product->table->info.width;
 }
 
 static mbd_status run_columns(const void *context, int64_t first_item, int64_t end_item,
                               mbd_error *error) {
     const mbd_product *product = context;
-    const mbd_table *table = product->table;
     const int64_t first = first_column_of(product, first_item);
     const int64_t end = first_column_of(product, end_item);
-    const mbd_stream_source source = {.table = table};
-    const mbd_reader_needs needs = {.extra_bytes = {product->result.format == MBD_I32
-                                                        ? (end - first) * (int64_t)sizeof(float)
-                                                        : 0}};
-    mbd_stream stream;
-    mbd_status status =
-        mbd_stream_open(&stream, &source, MBD_STREAM_KERNEL, 0, table->info.rows, needs, error);
-    if (status == MBD_OK)
-        status = sum_columns(&stream, product, first, end, error);
-    mbd_stream_close(&stream);
-    return status == MBD_OK ? mbd_mend_columns(product, first, end, error) : status;
+    const int64_t strip = strip_columns(product);
+    const int64_t sums = product->result.format == MBD_I32
+                             ? product->result.count * mbd_min(end - first, 2 * strip)
+                             : 0;
+    table_walk walk;
+    const mbd_status status =
+        open_walk(&walk, product, product->table->info.rows, sums * (int64_t)sizeof(float), error);
+    for (int64_t column = first, next = 0; status == MBD_OK && column < end; column = next) {
+        next = end - column < 2 * strip ? end : column + strip;
+        sum_columns(&walk, column, next);
+    }
+    mbd_reader_close(&walk.reader);
+    return status == MBD_OK && product->risky_x ? mbd_mend_columns(product, first, end, error)
+                                                : status;
 }
 
 mbd_status mbd_multiply_columns(const mbd_product *product, mbd_slice slice, mbd_error *error) {

@@ -12,6 +12,7 @@
 enum { ROWS = 16, WIDTH = 2048, BAG = 48, BAG_WIDTH = 128, VALUES = 2048, MOST_VECTORS = 16 };
 
 static _Alignas(64) uint8_t table[ROWS * WIDTH * sizeof(float)];
+static _Alignas(64) uint8_t room[sizeof table];
 static float x[MOST_VECTORS * WIDTH];
 static float out[BAG * BAG_WIDTH];
 
@@ -43,7 +44,8 @@ static int64_t multiply(const mbd_isa_kernels *isa, const char *operation, mbd_f
                               .x = (const uint8_t *)x,
                               .vectors = vectors,
                               .out = out,
-                              .out_stride = ROWS};
+                              .out_stride = ROWS,
+                              .room = room};
     if (codes.packed)
         codes.rows.stride = mbd_panel_bytes(format, WIDTH, isa->lanes);
     if (strcmp(operation, "floats") == 0)

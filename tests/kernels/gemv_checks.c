@@ -21,6 +21,7 @@ static void for_each_shape(mbd_format format, void (*check)(mbd_format, shape)) 
         check(format, (shape){lanes + 1 + random_below(3), mbd_round_up(40, step), vectors});
     /* Past the columns and the vectors that are staged at once. */
     check(format, (shape){2, mbd_round_up(530, step), 25});
+    check(format, (shape){2 * lanes + 3, mbd_round_up(40, step), 33});
 }
 
 static void begin_product(const char *kind, mbd_format format, shape size) {
@@ -80,20 +81,70 @@ static void check_float_product(mbd_format format, shape size) {
     expect_product(&table, product.scales, product.x, size.vectors, MBD_F32, product.out, stride);
 }
 
+/* Some of the columns, added to results that begin as 1. */
+static void check_column_product(mbd_format format, shape size) {
+    const mbd_isa_kernels *isa = mbd_current_kernels();
+    if (!mbd_has_float_kernels(isa, format, size.width))
+        return;
+    begin_product("transposed", format, size);
+    const matrix table = random_matrix(format, size.rows, size.width);
+    const int64_t step = mbd_max(MBD_GROUP, mbd_formats[format].block_values);
+    const int64_t first = random_below((size.width - isa->lanes) / step + 1) * step;
+    const int64_t columns = size.width - first;
+    mbd_block_scales scales = maybe_scales(format, size);
+    if (scales.values && random_below(2))
+        scales = (mbd_block_scales){scales.values, 1, size.width};
+    const float *x = random_floats(size.vectors * size.rows);
+    float *out = room_for(MBD_F32, size.vectors * columns);
+    for (int64_t i = 0; i < size.vectors * columns; i++)
+        out[i] = 1;
+    isa->gemv[format].columns(&(mbd_column_product){table.rows, size.width, first, columns, x,
+                                                    size.rows, size.vectors, scales, out, columns});
+    for (int64_t i = 0; i < size.vectors * columns; i++) {
+        const int64_t column = first + i % columns;
+        double sum = 1;
+        double bound = 1;
+        for (int64_t r = 0; r < size.rows; r++) {
+            double factor = x[i / columns * size.rows + r];
+            if (scales.values)
+                factor *= scales.values[r * scales.per_row + column / scales.columns];
+            sum += table.values[r * size.width + column] * factor;
+            bound += fabs(factor) * table.sizes[r];
+        }
+        expect_close(i, out[i], sum, 2e-6 * bound);
+    }
+}
+
+static void check_either_way(mbd_format format, shape size) {
+    check_float_product(format, size);
+    if (random_below(2))
+        check_column_product(format,
+                             (shape){size.rows + 4 * random_below(2), size.width, size.vectors});
+}
+
 void check_float_products(void) {
     for (mbd_format format = MBD_FORMAT_AUTO + 1; format < MBD_FORMAT_END; format++)
         if (IS_DUE(mbd_current_kernels()->gemv[format].floats))
-            for_each_shape(format, check_float_product);
+            for_each_shape(format, check_either_way);
 }
 
 static mbd_strided_rows packed(const matrix *table) {
     const int lanes = mbd_current_kernels()->lanes;
     const int64_t stride = mbd_panel_bytes(table->format, table->width, lanes);
     const int64_t bytes = mbd_divide_up(table->rows.count, lanes) * stride;
-    uint8_t *panels = memset(room_for(MBD_U8, bytes), 0, (size_t)bytes);
-    for (int64_t r = 0; r < table->rows.count; r++)
-        mbd_panel_write((mbd_panel_row){table->format, table->width, lanes, (int)(r % lanes)},
-                        table->rows.first + r * table->rows.stride, panels + r / lanes * stride);
+    const int64_t row_bytes = mbd_format_row_bytes(table->format, table->width);
+    uint8_t *panels = room_for(MBD_U8, bytes);
+    uint8_t *rebuilt = room_for(MBD_U8, row_bytes);
+    for (int64_t r = 0; r < table->rows.count; r++) {
+        const mbd_strided_rows rest = {table->rows.first + r * table->rows.stride,
+                                       table->rows.stride, table->rows.count - r};
+        uint8_t *panel = panels + r / lanes * stride;
+        if (r % lanes == 0)
+            mbd_current_kernels()->gemv[table->format].write_panel(&rest, table->width, panel);
+        mbd_panel_read((mbd_panel_row){table->format, table->width, lanes, (int)(r % lanes)}, panel,
+                       rebuilt);
+        EXPECT(memcmp(rebuilt, rest.first, (size_t)row_bytes) == 0);
+    }
     return (mbd_strided_rows){panels, stride, table->rows.count};
 }
 
@@ -103,7 +154,7 @@ static void prepare_floats(const mbd_gemv_kernels *kernels, float *x, int64_t wi
     const int64_t style = random_below(6);
     for (int64_t i = 0; i < width; i++)
         x[i] = style == 0 ? 1 : style == 1 ? -1 : style == 2 && i < MBD_GROUP ? 0 : random_float();
-    EXPECT(kernels->round_x(x, width, prepared));
+    EXPECT(kernels->prepare_x(x, NULL, width, prepared));
     for (int64_t first = 0; first < width; first += MBD_GROUP) {
         const int64_t end = mbd_min(first + MBD_GROUP, width);
         float largest = 0;
@@ -124,7 +175,7 @@ static void prepare_integers(const mbd_gemv_kernels *kernels, float *x, int64_t 
         const int *range = ranges[kind];
         for (int64_t i = 0; i < width; i++)
             x[i] = integers[i] = (int16_t)(range[0] + random_below(range[1] - range[0] + 1));
-        if (kernels->copy_x(integers, width, prepared))
+        if (kernels->prepare_x(NULL, integers, width, prepared))
             return;
         EXPECT(range[1] > INT8_MAX);
     }
@@ -135,7 +186,7 @@ static void check_code_product(mbd_format format, shape size) {
     const mbd_gemv_kernels *kernels = &isa->gemv[format];
     begin_product("integer", format, size);
     const matrix table = random_matrix(format, size.rows, size.width);
-    const bool integers = random_below(2) && kernels->copy_x;
+    const bool integers = random_below(2) && mbd_has_small_codes(format);
     const int64_t x_bytes = mbd_x_bytes(size.width);
     float *x = room_for(MBD_F32, size.vectors * size.width);
     uint8_t *prepared = room_for(MBD_U8, size.vectors * x_bytes);
@@ -145,22 +196,23 @@ static void check_code_product(mbd_format format, shape size) {
     const mbd_block_scales scales = maybe_scales(format, size);
     const int64_t stride = size.rows + random_below(2);
     for (int packs = 0; packs <= (isa->lanes > 1); packs++) {
-        const mbd_code_product product = {.rows = packs ? packed(&table) : table.rows,
-                                          .packed = packs,
-                                          .width = size.width,
-                                          .x = prepared,
-                                          .vectors = size.vectors,
-                                          .scales = scales,
-                                          .integer =
-                                              integers && mbd_is_integer(format) && !scales.values,
-                                          .out = room_for(MBD_F32, size.vectors * stride),
-                                          .out_stride = stride};
+        const mbd_code_product product = {
+            .rows = packs ? packed(&table) : table.rows,
+            .packed = packs,
+            .width = size.width,
+            .x = prepared,
+            .vectors = size.vectors,
+            .scales = scales,
+            .integer = integers && mbd_is_integer(format) && !scales.values,
+            .out = room_for(MBD_F32, size.vectors * stride),
+            .out_stride = stride,
+            .room = room_for(MBD_U8, 2 * mbd_panel_bytes(format, size.width, isa->lanes))};
         kernels->codes(&product);
         expect_product(&table, scales, x, size.vectors, product.integer ? MBD_I32 : MBD_F32,
                        product.out, stride);
     }
     x[random_below(size.width)] = random_below(2) ? NAN : -INFINITY;
-    EXPECT(!kernels->round_x(x, size.width, prepared));
+    EXPECT(!kernels->prepare_x(x, NULL, size.width, prepared));
 }
 
 void check_code_products(void) {

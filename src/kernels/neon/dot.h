@@ -98,8 +98,8 @@ MBD_INLINE vint dot_continue(int bits, vint sum, vint piece, vdot_x x) {
 /* For a group of whole bytes in each of LANES rows, the dot products with its values of x. A lane
  * need not be a row until the end, and pairwise sums are cheaper than a transposition. Without
  * i8mm, unsigned codes count as 128 less. */
-MBD_INLINE vint dot_rows(bool is_signed, const uint8_t *const rows[LANES], int64_t offset,
-                         const uint8_t *x) {
+MBD_INLINE vint dot_along_rows(bool is_signed, const uint8_t *const rows[LANES], int64_t offset,
+                               const uint8_t *x) {
     vint sums[LANES];
     MBD_UNROLL
     for (int i = 0; i < 2 * LANES; i++) {

@@ -39,14 +39,14 @@ MBD_INLINE void pair_rows(const tile_shape *shape, const tile_group *group, pair
 MBD_INLINE void add_paired_part(const code_format *format, const paired_group *rows, int part,
                                 const uint8_t *const x[2], bool integer,
                                 vfloat totals[][MOST_PANELS]) {
-    const int steps = PAIR_STEPS / mbd_x_parts(format->x);
-    const int values_at = mbd_x_parts(format->x) * (int)sizeof(mbd_x_group);
+    const int steps = PAIR_STEPS / x_parts(format->x);
+    const int values_at = x_values_at(format->x);
     vint header[2]; /* the scales, and then the offsets or sums */
     vi_load_two_pairs(x[0] + part * sizeof(mbd_x_group), x[1] + part * sizeof(mbd_x_group), header);
     vint sums[ROW_PAIRS];
     MBD_UNROLL
     for (int pair = 0; pair < ROW_PAIRS; pair++)
-        sums[pair] = format->x.zero_level ? header[1] : vi_all(format->x.bias);
+        sums[pair] = format->has_offset ? header[1] : vi_all(format->x.bias);
     MBD_UNROLL
     for (int i = 0; i < steps; i++) {
         const int step = part * steps + i;
@@ -59,8 +59,9 @@ MBD_INLINE void add_paired_part(const code_format *format, const paired_group *r
     MBD_UNROLL
     for (int pair = 0; pair < ROW_PAIRS; pair++) {
         vfloat *total = &totals[pair % 2][pair / 2];
-        *total = add_dots(format, integer, *total, sums[pair], part, rows->scales[pair],
-                          vf_from_bits(header[0]), vf_from_bits(header[1]));
+        *total = add_dots(format, integer, *total, sums[pair], rows->scales[pair][part],
+                          rows->scales[pair][format->x.has_sums], vf_from_bits(header[0]),
+                          vf_from_bits(header[1]));
     }
 }
 
@@ -75,7 +76,7 @@ MBD_INLINE void add_paired_group(const tile_shape *shape, const tile_group *grou
         /* An odd vector is paired with itself. */
         const uint8_t *const pair[2] = {x, x == last ? x : x + group->x_stride};
         MBD_UNROLL
-        for (int part = 0; part < 1 + shape->format.x.in_halves; part++)
+        for (int part = 0; part < x_parts(shape->format.x); part++)
             add_paired_part(&shape->format, &rows, part, pair, group->integer, totals);
     }
 }

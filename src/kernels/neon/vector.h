@@ -246,14 +246,11 @@ MBD_INLINE void copy_eight_words(const uint8_t *words, const uint64_t picked[8],
     memcpy(out, values, sizeof values);
 }
 
-/* One value from each of LANES rows. The integer units have little else to do, so they collect
- * them. */
+/* One value from each of LANES rows. */
 MBD_INLINE vfloat vf_gather_f16(const uint8_t *const rows[LANES], int64_t offset) {
-    uint64_t four = 0;
-    MBD_UNROLL
-    for (int r = 0; r < LANES; r++)
-        four |= (uint64_t)mbd_load_u16(rows[r] + offset) << 16 * r;
-    return widen_f16(vcreate_u16(four));
+    uint64_t fours[BLOCKS];
+    gather_halves(rows, offset, fours);
+    return widen_f16(vcreate_u16(fours[0]));
 }
 
 #include "kernels/neon/dot.h"

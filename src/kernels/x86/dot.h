@@ -106,6 +106,22 @@ MBD_INLINE vint dot_finish(int bits, vint sum) {
     return dot_sums_are_whole(bits) ? sum : OP(madd_epi16)(sum, OP(set1_epi16)(1));
 }
 
+#ifndef MBD_WITH_VNNI
+/* Finishing is a multiplication, so it can as well apply a small scale, which each lane has twice.
+ */
+#define MBD_FINISHES_WITH_SCALES
+MBD_INLINE vint dot_finish_with(vint sum, vint scales) {
+    return OP(madd_epi16)(sum, scales);
+}
+
+/* Byte `index` of each word, as such a scale. */
+MBD_INLINE vint dot_scale_from_byte(vint words, int index, bool is_signed) {
+    const vwords picks = ((vwords)lane_numbers() % 4 * 4 + index) * 0x00010001;
+    return is_signed ? OP(srai_epi16)(OP(shuffle_epi8)(words, (vint)(picks << 8 | 0x00800080)), 8)
+                     : OP(shuffle_epi8)(words, (vint)(picks | 0x80008000));
+}
+#endif
+
 /* The bits of each byte from bit `from` on, moved down. */
 MBD_INLINE vint vi_top_of_bytes(vint v, int from) {
     return vi_and(vi_shift_right(v, from), vi_all((int32_t)((0xffU >> from) * 0x01010101U)));

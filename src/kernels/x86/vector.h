@@ -194,16 +194,10 @@ MBD_INLINE void copy_eight_words(const uint8_t *words, const uint64_t picked[8],
     _mm256_storeu_ps((void *)out, _mm256_blend_ps(low, high, 0xf0));
 }
 
-/* One value from each of LANES rows. The integer units have little else to do, so they collect
- * them. */
+/* One value from each of LANES rows. */
 MBD_INLINE vfloat vf_gather_f16(const uint8_t *const rows[LANES], int64_t offset) {
-    uint64_t fours[BLOCKS] = {0};
-    MBD_UNROLL
-    for (int r = 0; r < LANES; r++) {
-        uint64_t four = fours[r / 4] | (uint64_t)mbd_load_u16(rows[r] + offset) << 16 * (r % 4);
-        POINTER_PIN(four); /* or gcc makes vectors of these steps */
-        fours[r / 4] = four;
-    }
+    uint64_t fours[BLOCKS];
+    gather_halves(rows, offset, fours);
     return OP(cvtph_ps)(half_from_longs(fours));
 }
 
