@@ -4,6 +4,7 @@ Run it from the repository: python -m bench.peers.engram
 """
 
 import argparse
+import functools
 import importlib
 import sys
 import tempfile
@@ -17,11 +18,13 @@ from .race import Array, Contender, Feed, Skipped, fault_of, python_loop, race, 
 from .results import OURS
 
 TURNS = 16  # different inputs, taken in turn
+PROMPT = 256  # tokens
 HASH_TARGET, LAYER_TARGET = 10, 2
 BF16_TOLERANCE = 0.1
 
 # A name, its contenders with ours first, the right answer, and the size of a typical value in it.
 Heat = tuple[str, list[Contender], Array, float]
+Decoders = dict[str, tuple[Any, Any]]  # by name, each with the type of its hidden states
 
 
 class NumPyHasher:
@@ -100,10 +103,14 @@ class Decoder:
     def __init__(self, modeling: Any, config: Any, weights: dict[str, Any], dtype: Any) -> None:
         self.layer = modeling.Qwen4ExpTextPLELayer(config, 1, 0).to(dtype).requires_grad_(False)
         self.layer.load_state_dict(weights)
-        self.cache = modeling.DynamicCache(config=config)
+        self.new_cache = functools.partial(modeling.DynamicCache, config=config)
+        self.cache = self.new_cache()
 
     def __call__(self, tokens: Any, hidden: Any) -> Any:
         return hidden + self.layer(hidden, tokens, self.cache)
+
+    def anew(self, tokens: Any, hidden: Any) -> Any:
+        return hidden + self.layer(hidden, tokens, self.new_cache())
 
 
 class OurDecoder:
@@ -113,6 +120,24 @@ class OurDecoder:
     def __call__(self, tokens: Any, hidden: Any) -> Any:
         hidden, self.state = self.layer(tokens, hidden, self.state)
         return hidden
+
+    def anew(self, tokens: Any, hidden: Any) -> Any:
+        return self.layer(tokens, hidden, None)[0]
+
+
+def prompting(name: str, decoders: Decoders, tokens: Any, hidden: Any, torch: Any) -> Heat:
+    """A whole prompt from no state. transformers' last form, f32, gives the right answer."""
+    contenders = []
+    for contender, (decoder, dtype) in decoders.items():
+        if dtype == torch.float32:
+            turns = [(tokens.view(1, -1), hidden.view(1, len(tokens), -1).float())]
+            contenders.append(
+                python_loop(
+                    contender, contender, "tensors", decoder.anew, turns, torch.inference_mode
+                )
+            )
+            expected = decoder.anew(*turns[0]).numpy()
+    return name, contenders, expected, root_mean_square(expected)
 
 
 def as_fp8(torch: Any, weights: dict[str, Any]) -> dict[str, Any]:
@@ -151,7 +176,7 @@ def decoding(mb: Any, width: int, base: int, folder: Path) -> Iterator[Heat]:
         config.save_pretrained(folder / format_name)
         path = folder / format_name / "model.safetensors"
         save_file({f"model.layers.1.ple.{name}": v for name, v in stored.items()}, path)
-        decoders: dict[str, tuple[Any, Any]] = {
+        decoders: Decoders = {
             OURS: (OurDecoder(mb.Engram(path, 1)), torch.float32),
             **{
                 f"transformers, {name}": (Decoder(modeling, config, weights, dtype), dtype)
@@ -173,10 +198,10 @@ def decoding(mb: Any, width: int, base: int, folder: Path) -> Iterator[Heat]:
             )
             if dtype == torch.bfloat16:
                 contenders[-1].tolerance = BF16_TOLERANCE
-        name = (
-            f"Qwen layer, {format_name}, batch 1, {mb.threads()} thread{'s' * (mb.threads() > 1)}"
-        )
-        yield name, contenders, expected, root_mean_square(expected)
+        name = f"Qwen layer, {format_name}, {{}}, {mb.threads()} thread{'s' * (mb.threads() > 1)}"
+        yield name.format("batch 1"), contenders, expected, root_mean_square(expected)
+        long_name = name.format(f"a prompt of {PROMPT}")
+        yield prompting(long_name, decoders, tokens[:PROMPT], hidden[:PROMPT], torch)
 
 
 def report(heat: Heat, target: int, rounds: int) -> bool:

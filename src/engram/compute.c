@@ -5,8 +5,9 @@
 #include "engram/resident.h"
 #include "table/work.h"
 
-/* The positions that are projected at a time. Their keys and values stay in the caches. */
-enum { CHUNK = 32 };
+/* The positions that are projected at a time. They are enough to pay for decoding the weights, and
+ * their keys and values stay in the last cache. */
+enum { CHUNK = 64 };
 
 /* The same for every position of a chunk. */
 typedef struct strided_floats {

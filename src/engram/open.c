@@ -115,7 +115,9 @@ static mbd_status find_streams(mbd_checkpoint *checkpoint, mbd_engram *engram, m
 /* Only the integer kernels gain from a copy. Floats stream as fast from the file. */
 static mbd_status pack_projections(mbd_engram *engram, mbd_error *error) {
     for (int64_t i = 0; i < engram->projection_count; i++) {
-        if (!mbd_current_kernels()->gemv[mbd_table_describe(engram->projections[i])->format].codes)
+        if (!mbd_current_kernels()
+                 ->gemv[mbd_table_describe(engram->projections[i])->format]
+                 .write_panel)
             continue;
         mbd_table *packed;
         MBD_TRY(mbd_table_pack(engram->projections[i], MBD_FOR_GEMV, &packed, error));
@@ -272,6 +274,9 @@ mbd_status mbd_file_engram(const mbd_file *file, int64_t layer, const mbd_engram
     if (status == MBD_OK)
         status = load(&checkpoint, made, error);
     mbd_checkpoint_close(&checkpoint);
+    /* A file that shrank was read as zeros. That causes any other failure, and may cause none. */
+    const mbd_status source = mbd_model_check(&file->model, true, error);
+    status = source != MBD_OK ? source : status;
     if (status != MBD_OK) {
         mbd_engram_close(made);
         mbd_error_prefix(error, "layer %" PRId64 " of %s", layer, file->model.path);

@@ -17,6 +17,6 @@ def test_hashers_agree():
 
 def test_layers_agree(tmp_path):
     try:
-        assert faults_in(engram.decoding(mb, 32, 20, tmp_path)) == [None] * 6
+        assert faults_in(engram.decoding(mb, 32, 20, tmp_path)) == [None] * 10
     except Skipped as reason:
         pytest.skip(str(reason))
