@@ -72,7 +72,7 @@ def native(dtype: "np.dtype[Any]") -> "np.dtype[Any]":
 
 
 def cast(values: ArrayLike, dtype: "np.dtype[Any]", name: str) -> NDArray[Any]:
-    """A contiguous array of a scalar type. Floats round, but no integer changes."""
+    """A contiguous array of a scalar type. Floats round, but stay finite; no integer changes."""
     given = np.asarray(values, order="C")
     if given.dtype == dtype:
         return given
@@ -80,11 +80,13 @@ def cast(values: ArrayLike, dtype: "np.dtype[Any]", name: str) -> NDArray[Any]:
         given = np.asarray(values, dtype) if given.dtype.kind == "O" else given
         if given.dtype != dtype:
             raise TypeError(f"{name} takes {dtype} values, not {given.dtype}")
-    if dtype.kind not in "iub":
-        return given.astype(dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         result = given.astype(dtype)
-    changed = np.flatnonzero((result != given) | ((result < 0) != (given < 0)))
+    if dtype.kind in "iub":
+        changed = np.flatnonzero((result != given) | ((result < 0) != (given < 0)))
+    else:
+        changed = np.flatnonzero(np.isinf(result))
+        changed = changed[np.isfinite(given.ravel()[changed])] if changed.size else changed
     if changed.size:
         value = given.flat[changed[0]]
         raise ValueError(f"{name} is {dtype}, which cannot hold {value} at position {changed[0]}")

@@ -99,6 +99,10 @@ def test_what_does_not_fit_is_refused_by_name():
     for bad in (2**32 + 1, 1.5, np.nan, np.uint32(2**32 - 1)):
         with pytest.raises(ValueError, match="cannot hold"):
             view["id"] = bad
+    with pytest.raises(ValueError, match=r"cannot hold 1e\+300 at position 1"):
+        view.pack("pos.x", [np.inf, 1e300])
+    view.pack("pos.x", [np.inf, 1e38])
+    assert view.unpack("pos.x", 0, 2).tolist() == [np.inf, float(np.float32(1e38))]
     assert mb.Layout("i4", "* bits=4 saturate").pack([9, -9]).load().tolist() == [7, -8]
     assert mb.Layout("i4", "* as=u8 wrap").pack([257, -1]).load().tolist() == [1, 255]
 
