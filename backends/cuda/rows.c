@@ -83,7 +83,7 @@ static mbd_status run_transfer(const transfer *job, mbd_error *error) {
                             job->buffer ? job->buffer : target, error));
         if (job->buffer)
             MBD_TRY(mbd_gpu_upload(job->gpu, target, job->buffer, count * job->stride, error));
-        MBD_TRY(mbd_report_move(job->progress, first + count, rows, error));
+        MBD_TRY(mbd_placing_progress(job->progress, first + count, rows, error));
     }
     return MBD_OK;
 }

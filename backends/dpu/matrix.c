@@ -62,7 +62,7 @@ static mbd_status fill_rank(dpu_matrix *matrix, int index, const mbd_placing *pl
         const uint64_t start = mbd_now();
         dpu_pack_shard(plan, rows, buffers->shards.data + i * plan->matrix_bytes);
         matrix->pack_seconds += seconds_since(start);
-        MBD_TRY(mbd_report_move(placing->progress, first + rows.count, matrix->rows, error));
+        MBD_TRY(mbd_placing_progress(placing->progress, first + rows.count, matrix->rows, error));
     }
     if (matrix->settings.sends_matrix)
         return MBD_OK;

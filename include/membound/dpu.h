@@ -92,7 +92,7 @@ MBD_API mbd_status mbd_dpu_program_open(const char *path, mbd_dpu_program **prog
 MBD_API mbd_status mbd_dpu_program_save(const mbd_dpu_program *program, const char *path,
                                         mbd_error *error);
 
-/* A model that has loaded the program keeps it alive. NULL is allowed. */
+/* A model that has loaded the program keeps it alive. Accepts NULL. */
 MBD_API void mbd_dpu_program_close(mbd_dpu_program *program);
 
 typedef struct mbd_dpu_symbol {
@@ -144,6 +144,7 @@ typedef struct mbd_dpu_model mbd_dpu_model;
 
 /* Memory is committed as it is touched, so a DPU costs little more than the data that it holds. */
 MBD_API mbd_status mbd_dpu_model_create(int dpus, mbd_dpu_model **model, mbd_error *error);
+/* Accepts NULL. */
 MBD_API void mbd_dpu_model_close(mbd_dpu_model *model);
 
 /* Fails if this machine's RAM and swap could not hold that many bytes for every DPU. Loading and

@@ -236,7 +236,7 @@ MBD_API mbd_status mbd_layout_create(const mbd_record *record, const char *text,
 MBD_API mbd_status mbd_layout_of_struct(const mbd_record *record, mbd_layout **layout,
                                         mbd_error *error);
 
-/* Views keep their layout alive. NULL is ignored. */
+/* Views keep their layout alive. Accepts NULL. */
 MBD_API void mbd_layout_close(mbd_layout *layout);
 
 /* Lives as long as the layout. */

@@ -24,6 +24,7 @@
 #include <membound/runtime.h>
 #include <membound/status.h>
 #include <membound/table.h>
+#include <membound/text.h>
 #include <membound/tierer.h>
 #include <membound/trace.h>
 #include <membound/view.h>

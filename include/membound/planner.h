@@ -75,8 +75,8 @@ typedef struct mbd_migration {
 } mbd_migration;
 
 typedef enum mbd_stance {
-    MBD_STANCE_LEARNING =
-        0,              /* too few samples so far; a sleeping program is waited for only a while */
+    /* Too few samples so far. A sleeping program is waited for only a while. */
+    MBD_STANCE_LEARNING = 0,
     MBD_STANCE_FITS,    /* everything is in fast memory, within the budget */
     MBD_STANCE_MOVING,  /* or waiting until it may */
     MBD_STANCE_SETTLED, /* within the budget, and no move would pay */

@@ -43,7 +43,7 @@ MBD_API mbd_status mbd_view_open(const mbd_layout *layout, const mbd_extents *ex
                                  const char *path, int64_t offset, mbd_view **view,
                                  mbd_error *error);
 
-/* NULL is ignored. */
+/* Accepts NULL. */
 MBD_API void mbd_view_close(mbd_view *view);
 
 typedef struct mbd_view_info {

@@ -25,8 +25,8 @@ mbd_status mbd_placing_choose(const mbd_placing *placing, const char *name,
                     known, value);
 }
 
-mbd_status mbd_report_move(mbd_progress progress, int64_t rows_done, int64_t rows,
-                           mbd_error *error) {
+mbd_status mbd_placing_progress(mbd_progress progress, int64_t rows_done, int64_t rows,
+                                mbd_error *error) {
     if (progress.report && !progress.report(progress.context, (uint64_t)rows_done, (uint64_t)rows))
         return MBD_FAIL(error, MBD_ERROR_CANCELLED, "the move was cancelled");
     return MBD_OK;

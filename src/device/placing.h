@@ -13,7 +13,7 @@ mbd_status mbd_placing_choose(const mbd_placing *placing, const char *name,
                               const char *const *words, int *chosen, mbd_error *error);
 
 /* Fails if the caller asks to stop. */
-mbd_status mbd_report_move(mbd_progress progress, int64_t rows_done, int64_t rows,
-                           mbd_error *error);
+mbd_status mbd_placing_progress(mbd_progress progress, int64_t rows_done, int64_t rows,
+                                mbd_error *error);
 
 #endif

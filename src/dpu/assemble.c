@@ -99,9 +99,10 @@ static mbd_status check_sources(const mbd_dpu_source *sources, int count, int le
 mbd_status mbd_dpu_assemble(const mbd_dpu_source *sources, int source_count,
                             const mbd_dpu_assemble_options *options, mbd_dpu_program **program,
                             mbd_error *error) {
+    MBD_REQUIRE(program, error);
+    *program = NULL;
     dpu_assembler as = {.options = MBD_DPU_ASSEMBLE_OPTIONS_INIT, .error = error};
     MBD_READ_OPTIONS(as.options, options, error);
-    MBD_REQUIRE(program, error);
     MBD_TRY(check_sources(sources, source_count, 1, error));
     MBD_TRY(check_sources(as.options.includes, as.options.include_count, 0, error));
     if (as.options.define_count > 0)

@@ -24,6 +24,7 @@ static void power_on(dpu_thread *thread, uint32_t number) {
 
 mbd_status mbd_dpu_model_create(int dpus, mbd_dpu_model **model, mbd_error *error) {
     MBD_REQUIRE(model, error);
+    *model = NULL;
     if (dpus < 1 || dpus > MBD_DPU_MAX_DPUS)
         return MBD_FAIL(error, MBD_ERROR_ARGUMENT, "the number of DPUs is %d, outside 1 to %d",
                         dpus, MBD_DPU_MAX_DPUS);

@@ -103,8 +103,9 @@ mbd_status mbd_dpu_program_adopt(uint8_t *elf, size_t bytes, mbd_dpu_program **p
 
 mbd_status mbd_dpu_program_from_elf(const void *elf, size_t bytes, mbd_dpu_program **program,
                                     mbd_error *error) {
-    MBD_REQUIRE(elf, error);
     MBD_REQUIRE(program, error);
+    *program = NULL;
+    MBD_REQUIRE(elf, error);
     uint8_t *copy = malloc(bytes ? bytes : 1);
     if (!copy)
         return MBD_FAIL_MEMORY(error, bytes);
@@ -112,8 +113,9 @@ mbd_status mbd_dpu_program_from_elf(const void *elf, size_t bytes, mbd_dpu_progr
 }
 
 mbd_status mbd_dpu_program_open(const char *path, mbd_dpu_program **program, mbd_error *error) {
-    MBD_REQUIRE(path, error);
     MBD_REQUIRE(program, error);
+    *program = NULL;
+    MBD_REQUIRE(path, error);
     uint8_t *elf = NULL;
     size_t bytes = 0;
     MBD_TRY(mbd_dpu_read_file(path, &elf, &bytes, error));

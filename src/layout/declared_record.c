@@ -88,6 +88,8 @@ static mbd_status flatten(flattening *to, const mbd_member *parent, size_t lengt
 
 mbd_status mbd_declaration_layout(const mbd_declaration *declaration, const char *text,
                                   mbd_layout **layout, mbd_error *error) {
+    MBD_REQUIRE(layout, error);
+    *layout = NULL;
     MBD_REQUIRE(declaration, error);
     const size_t room = (size_t)mbd_min(mbd_member_leaves(&declaration->root), MBD_MAX_LEAVES);
     flattening flat = {.leaves = calloc(room + 1, sizeof(mbd_leaf) + sizeof(bool)), .error = error};
