@@ -4,6 +4,7 @@
 #   make run      install what is missing, build, and time the main job on a generated model
 #   make test     install what is missing, build, and run every test, also under sanitizers
 #   make lint     install what is missing, and run the formatters, analysers and a strict clang build
+#   make fuzz     fuzz each parser for ten minutes; docs/testing.md has ARGS
 #   make bench    install the peers, and run every benchmark; docs/peers.md has ARGS and PEERS
 #   make bench-profiler  measure the profiler; docs/workloads.md has the sections for ARGS
 #   make bench-tiering   measure `membound tier`; docs/tiering.md has the sections for ARGS
@@ -57,7 +58,7 @@ run: needs-run
 	  '  build/membound --help'
 
 # The parts share no files, so `make -j` may run them side by side.
-test: test-plain test-packages test-sanitized test-arm64
+test: test-plain test-packages test-sanitized test-fuzz test-arm64
 
 # The packages are built from copies of the source. With each copy's objects in its own build/, they
 # compile as this one's did, and so come from the cache.
@@ -84,6 +85,15 @@ test-sanitized: build-sanitize .venv/tools-installed
 	ctest --preset sanitize -j $(JOBS)
 	MEMBOUND=build/sanitize/membound $(pytest) tests/command
 	$(with_asan) PYTHONPATH=build/sanitize/python $(pytest) -n 0 $(extension_tests)
+
+.PHONY: fuzz test-fuzz needs-fuzz
+campaign = .venv/bin/python -m tests.fuzz.campaign
+test-fuzz: build-sanitize .venv/tools-installed
+	$(campaign) build/sanitize --runs 2500
+
+fuzz: needs-test needs-fuzz .venv/tools-installed
+	$(call build,fuzz)
+	$(campaign) build/fuzz $(ARGS)
 
 lint: lint-c .venv/tools-installed
 	tools/lint python
@@ -168,7 +178,7 @@ clean:
 	rm -rf build dist .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 # Each also asks for what the whole goal needs, so that a user without root gets one command to run.
-needs-run needs-test needs-lint needs-package needs-guests needs-arm64:
+needs-run needs-test needs-lint needs-package needs-guests needs-arm64 needs-fuzz:
 	@tools/install-packages $(@:needs-%=%) $(patsubst test,test arm64,$(filter test lint,$(MAKECMDGOALS)))
 
 .venv/packagers-installed: packaging/requirements.txt | needs-package

@@ -82,6 +82,7 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 add_subdirectory(mpi)
 add_subdirectory(faults)
+add_subdirectory(fuzz)
 
 if(MEMBOUND_RACE_TESTS)
   set(race_helpers ${helpers})
