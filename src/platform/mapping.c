@@ -35,7 +35,8 @@ static mbd_watch *reuse_watch(mbd_watch *watch) {
     for (; watch && spare_watches > 0; watch = watch->next) {
         if (!watch->taken && !atomic_exchange(&watch->taken, true)) {
             spare_watches--;
-            return last_reused = watch;
+            last_reused = watch;
+            return watch;
         }
     }
     return NULL;
