@@ -68,7 +68,8 @@ static bool read_npy_bytes(input *numbers, span bytes) {
     if (descriptor < 0)
         return fail_reading(numbers);
     ssize_t written = 0;
-    while (bytes.length && (written = write(descriptor, bytes.start, bytes.length)) > 0)
+    while (bytes.length &&
+           (written = TEMP_FAILURE_RETRY(write(descriptor, bytes.start, bytes.length))) > 0)
         bytes = (span){bytes.start + written, bytes.length - (size_t)written};
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);

@@ -69,15 +69,21 @@ static mbd_status add_relative(mbd_model *model, const char *path, mbd_error *er
     return MBD_OK;
 }
 
-/* For files that only help if they are there: NULL unless it holds a JSON object. */
-static json_t *read_optional_json(mbd_model *model, const char *path) {
+/* Gives NULL if there is no such file. One that is there may change what the values mean, so it is
+ * an error if it cannot be read. */
+static mbd_status read_optional_json(mbd_model *model, const char *path, json_t **object,
+                                     mbd_error *error) {
+    *object = NULL;
+    if (!path)
+        return MBD_FAIL_HEADER_MEMORY(error);
+    mbd_identity identity;
+    if (!mbd_identify(path, &identity))
+        return MBD_OK;
     mbd_mapping file;
-    json_t *object = NULL;
-    if (path && mbd_mapping_open(path, &model->alarm, &file, NULL) == MBD_OK) {
-        (void)mbd_json_parse(file.data, (size_t)file.size, path, &object, NULL);
-        mbd_mapping_close(&file);
-    }
-    return object;
+    MBD_TRY(mbd_mapping_open(path, &model->alarm, &file, error));
+    const mbd_status status = mbd_json_parse(file.data, (size_t)file.size, path, object, error);
+    mbd_mapping_close(&file);
+    return status;
 }
 
 static bool leaves_folder(const char *name) {
@@ -237,9 +243,8 @@ static mbd_status note_other_shards(mbd_model *model, const char *path, mbd_erro
     const char *index =
         is_numbered ? mbd_arena_format(&model->arena, "%.*s" MBD_INDEX_ENDING, part.stem, path)
                     : mbd_path_beside(&model->arena, path, MBD_USUAL_INDEX);
-    if (!index)
-        return MBD_FAIL_HEADER_MEMORY(error);
-    json_t *object = read_optional_json(model, index);
+    json_t *object;
+    MBD_TRY(read_optional_json(model, index, &object, error));
     json_t *weight_map = json_object_get(object, "weight_map");
     json_t *shards = json_object();
     mbd_status status = MBD_OK;
@@ -334,14 +339,19 @@ static mbd_status load_folder(mbd_model *model, mbd_error *error) {
 }
 
 /* A scale's shape does not always settle the size of its tiles, but a model's config.json does. */
-static void read_tile(mbd_model *model) {
+static mbd_status read_tile(mbd_model *model, mbd_error *error) {
     bool is_wanted = false;
     for (size_t i = 0; i < model->listed; i++)
         is_wanted |= model->tensors[i].scale && !model->tensors[i].states_scale;
     if (!is_wanted)
-        return;
-    json_t *config = read_optional_json(
-        model, mbd_path_beside(&model->arena, model->shards[0].path, "config.json"));
+        return MBD_OK;
+    json_t *config;
+    const mbd_status status = read_optional_json(
+        model, mbd_path_beside(&model->arena, model->shards[0].path, "config.json"), &config,
+        error);
+    /* Python writes Infinity into some of these, which is not JSON. The shapes then decide. */
+    if (status != MBD_OK)
+        return status == MBD_ERROR_CONTENT ? MBD_OK : status;
     const json_t *section = json_object_get(config, "quantization_config");
     if (!section)
         section = json_object_get(json_object_get(config, "text_config"), "quantization_config");
@@ -350,6 +360,7 @@ static void read_tile(mbd_model *model) {
         !tile[0] || !tile[1])
         tile[0] = tile[1] = 0;
     json_decref(config);
+    return MBD_OK;
 }
 
 static mbd_status load_headers(mbd_model *model, const char *path, mbd_error *error) {
@@ -366,8 +377,7 @@ static mbd_status load(mbd_model *model, const char *path, mbd_error *error) {
     MBD_TRY(load_headers(model, path, error));
     MBD_TRY(mbd_model_index(model, error));
     MBD_TRY(mbd_link_siblings(model, error));
-    read_tile(model);
-    return MBD_OK;
+    return read_tile(model, error);
 }
 
 mbd_status mbd_file_outline(const char *path, mbd_outline *outline, mbd_error *error) {

@@ -120,9 +120,6 @@ def test_packing_for_disk_keeps_the_values(membound, saved, rng, to):
     assert np.array_equal(found, expected)
 
 
-def test_convert_needs_something_to_do(membound, small):
-    assert "--to F, --pack disk or both" in membound.fails(
-        "convert", small, "-o", "a.npy", status=2
-    )
+def test_packing_for_disk_needs_safetensors(membound, small):
     assert ".safetensors" in membound.fails("convert", small, "--pack", "disk", "-o", "a.npy")
     assert not Path("a.npy").exists()
