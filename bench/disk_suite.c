@@ -12,6 +12,7 @@
 #define TABLE_BYTES ((int64_t)DISK_ROWS * DISK_ROW_BYTES)
 
 enum { SAMPLES = 9, HOT_CAP = 128 << 20, HOT_ROWS = 160000 };
+enum { CHANGING_CAP = 16 << 20, USES_A_ROW = 30 };
 
 typedef struct disk_bench {
     bench *run;
@@ -25,7 +26,7 @@ typedef struct disk_bench {
     mbd_table *tables[2];
     int64_t batch;
     const int64_t *text[2]; /* the next rows for membound and for the pool */
-    const int64_t *hot_rows;
+    int64_t *hot_rows;      /* [HOT_ROWS] */
     int64_t hot_count;
     double fio_seconds[2][SAMPLES + 1];
     int fio_runs[2];
@@ -50,12 +51,15 @@ static result gather_result(int64_t rows, const char *how) {
     return measured;
 }
 
+static const uint8_t *pattern_of(const disk_bench *disk, int64_t row) {
+    return disk->pattern + row % DISK_PATTERN_ROWS * DISK_ROW_BYTES;
+}
+
 static mbd_status check_rows(const disk_bench *disk, const result *measured, const int64_t *ids,
                              int64_t count, mbd_error *error) {
     for (int64_t i = 0; i < count; i++) {
         float wanted[DISK_WIDTH];
-        mbd_decode_row(MBD_Q8_0, disk->pattern + ids[i] % DISK_PATTERN_ROWS * DISK_ROW_BYTES,
-                       DISK_WIDTH, wanted);
+        mbd_decode_row(MBD_Q8_0, pattern_of(disk, ids[i]), DISK_WIDTH, wanted);
         for (int64_t column = 0; column < DISK_WIDTH; column++)
             MBD_TRY(check_answer(measured, i * DISK_WIDTH + column,
                                  disk->out[i * DISK_WIDTH + column], wanted[column], 0, error));
@@ -212,12 +216,44 @@ static void draw_hot(void *context) {
         disk->ids[i] = disk->hot_rows[random_word() % (uint64_t)disk->hot_count];
 }
 
-/* Method 0 is the hot tier, and 1 a table in memory. */
+/* Method 0 is the table that is measured, and 1 a table in memory. */
 static mbd_status gather_hot(const contender *self, int64_t call, mbd_error *error) {
     const disk_bench *disk = self->context;
     return mbd_gather(disk->tables[self->method],
                       mbd_ids64(disk->ids + call * disk->batch, disk->batch), NULL, disk->out,
                       error);
+}
+
+static mbd_status race_resident(disk_bench *disk, const char *how, const char *peer,
+                                mbd_error *error) {
+    result measured = gather_result(disk->batch, how);
+    contender both[] = {{gather_hot, disk, 0, {0, 0}}, {gather_hot, disk, 1, {0, 0}}};
+    draw_hot(disk);
+    MBD_TRY(gather_hot(&both[0], 0, error));
+    MBD_TRY(check_rows(disk, &measured, disk->ids, disk->batch, error));
+    MBD_TRY(run_contest((contest){both, 2, DISK_BATCH / disk->batch, 21, draw_hot, disk}, error));
+    measured.time = both[0].result;
+    measured.peer = peer;
+    measured.peer_time = both[1].result;
+    print_result(disk->run, &measured);
+    return MBD_OK;
+}
+
+/* The same resident table, with and without a trace. Writing the file is part of the time. */
+static mbd_status measure_recording(disk_bench *disk, mbd_error *error) {
+    char path[PATH_MAX];
+    scratch_path(path, ".trace");
+    mbd_table_close(disk->tables[0]);
+    disk->tables[0] = NULL;
+    MBD_TRY(mbd_table_join((const mbd_table *[]){disk->tables[1]}, 1, &disk->tables[0], error));
+    mbd_trace *trace = NULL;
+    MBD_TRY(mbd_trace_create(path, &trace, error));
+    (void)unlink(path);
+    mbd_status status = mbd_table_record(disk->tables[0], trace, "table", error);
+    for (disk->batch = 16; status == MBD_OK && disk->batch <= 1024; disk->batch *= 8)
+        status = race_resident(disk, "resident rows, recorded", "not recording", error);
+    const mbd_status closed = mbd_trace_close(trace, status == MBD_OK ? error : NULL);
+    return status == MBD_OK ? closed : status;
 }
 
 /* Both have the same rows, spread over as much memory. */
@@ -226,17 +262,17 @@ static mbd_status measure_hits(disk_bench *disk, mbd_error *error) {
     mbd_disk_stats stats;
     (void)mbd_table_disk_stats(disk->tables[0], &stats);
     uint8_t *resident = pool_take(&disk->memory, stats.hot_rows * DISK_ROW_BYTES);
-    int64_t *rows = pool_take(&disk->memory, HOT_ROWS * (int64_t)sizeof(int64_t));
+    int64_t *rows = disk->hot_rows;
     MBD_TRY(pool_check(&disk->memory, error));
-    dataset plain;
-    MBD_TRY(make_dataset(resident, stats.hot_rows * DISK_ROW_BYTES, MBD_Q8_0, DISK_WIDTH, &plain,
-                         error));
-    disk->tables[1] = plain.table;
+    for (int64_t row = 0; row < stats.hot_rows; row++)
+        memcpy(resident + row * DISK_ROW_BYTES, pattern_of(disk, row), DISK_ROW_BYTES);
+    const mbd_array array = mbd_matrix(resident, MBD_Q8_0, stats.hot_rows, DISK_WIDTH);
+    MBD_TRY(mbd_table_wrap(&array, NULL, &disk->tables[1], error));
     for (int64_t i = 0; i < HOT_ROWS; i++)
         rows[i] = i * stats.hot_rows / HOT_ROWS;
     MBD_TRY(mbd_table_preload(disk->tables[0], mbd_ids64(rows, HOT_ROWS), error));
     /* A few rows find their set full, and are left out. */
-    disk->hot_rows = rows;
+    disk->hot_count = 0;
     for (int64_t i = 0; i < HOT_ROWS; i++) {
         const int64_t hits = stats.hits;
         MBD_TRY(mbd_gather(disk->tables[0], mbd_ids64(rows + i, 1), NULL, disk->out, error));
@@ -244,25 +280,63 @@ static mbd_status measure_hits(disk_bench *disk, mbd_error *error) {
         rows[disk->hot_count] = rows[i];
         disk->hot_count += stats.hits - hits;
     }
-    for (disk->batch = 16; disk->batch <= 1024; disk->batch *= 8) {
-        result measured = gather_result(disk->batch, "rows in the hot tier");
-        contender both[] = {{gather_hot, disk, 0, {0, 0}}, {gather_hot, disk, 1, {0, 0}}};
+    for (disk->batch = 16; disk->batch <= 1024; disk->batch *= 8)
+        MBD_TRY(race_resident(disk, "rows in the hot tier", "a resident table", error));
+    return measure_recording(disk, error);
+}
+
+/* Looks up `count` new rows at random, USES_A_ROW times each on average. */
+static mbd_status use_new_rows(disk_bench *disk, int64_t count, timing *time, double *hit_share,
+                               mbd_error *error) {
+    for (int64_t i = 0; i < count; i++)
+        disk->hot_rows[i] = (int64_t)(random_word() % DISK_ROWS);
+    disk->hot_count = count;
+    const result measured = gather_result(DISK_BATCH, "new hot rows");
+    mbd_disk_stats before;
+    mbd_disk_stats after;
+    (void)mbd_table_disk_stats(disk->tables[0], &before);
+    *time = (timing){0, 0};
+    disk->batch = 1024;
+    for (int64_t done = 0; done < count * USES_A_ROW; done += DISK_BATCH) {
         draw_hot(disk);
-        MBD_TRY(gather_hot(&both[0], 0, error));
-        MBD_TRY(check_rows(disk, &measured, disk->ids, disk->batch, error));
+        const double start = bench_clock();
+        for (int64_t call = 0; call < DISK_BATCH / disk->batch; call++)
+            MBD_TRY(gather_hot(&(contender){.context = disk}, call, error));
+        time->seconds += bench_clock() - start;
         MBD_TRY(
-            run_contest((contest){both, 2, DISK_BATCH / disk->batch, 21, draw_hot, disk}, error));
-        measured.time = both[0].result;
-        measured.peer = "a resident table";
-        measured.peer_time = both[1].result;
-        print_result(disk->run, &measured);
+            check_rows(disk, &measured, disk->ids + DISK_BATCH - disk->batch, disk->batch, error));
     }
+    (void)mbd_table_disk_stats(disk->tables[0], &after);
+    *hit_share = (double)(after.hits - before.hits) / (double)(after.lookups - before.lookups);
+    return MBD_OK;
+}
+
+/* New hot rows, for half of the tier, come to an empty one and to one that is full of others. */
+static mbd_status measure_change(disk_bench *disk, mbd_error *error) {
+    MBD_TRY(reopen(disk, CHANGING_CAP, error));
+    mbd_disk_stats stats;
+    (void)mbd_table_disk_stats(disk->tables[0], &stats);
+    const int64_t count = stats.hot_rows / 2;
+    result measured = gather_result(mbd_round_up(count * USES_A_ROW, DISK_BATCH), "");
+    double when_empty = 0;
+    double when_full = 0;
+    MBD_TRY(use_new_rows(disk, count, &measured.peer_time, &when_empty, error));
+    /* All but the last of these fill it. */
+    for (int turn = 0; turn < 4; turn++)
+        MBD_TRY(use_new_rows(disk, count, &measured.time, &when_full, error));
+    (void)snprintf(measured.detail, sizeof measured.detail, "all new hot rows, %.1f%% hits",
+                   100 * when_full);
+    char peer[48];
+    (void)snprintf(peer, sizeof peer, "an empty tier, %.1f%% hits", 100 * when_empty);
+    measured.peer = peer;
+    print_result(disk->run, &measured);
     return MBD_OK;
 }
 
 static mbd_status measure_all(disk_bench *disk, mbd_error *error) {
     disk->pattern = pool_take(&disk->memory, (int64_t)DISK_PATTERN_ROWS * DISK_ROW_BYTES);
     disk->ids = pool_take(&disk->memory, DISK_BATCH * (int64_t)sizeof(int64_t));
+    disk->hot_rows = pool_take(&disk->memory, HOT_ROWS * (int64_t)sizeof(int64_t));
     disk->out = pool_take(&disk->memory, (int64_t)sizeof(float) * DISK_BATCH * DISK_WIDTH);
     MBD_TRY(pool_check(&disk->memory, error));
     MBD_TRY(fill_rows(disk->pattern, MBD_Q8_0, DISK_PATTERN_ROWS, DISK_WIDTH, error));
@@ -282,6 +356,7 @@ static mbd_status measure_all(disk_bench *disk, mbd_error *error) {
             "skipped: rows hashed from text, since MEMBOUND_BENCH_TEXT names no text file\n",
             stderr);
     MBD_TRY(mbd_set_threads(1, error));
+    MBD_TRY(measure_change(disk, error));
     return measure_hits(disk, error);
 }
 

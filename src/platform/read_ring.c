@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -12,6 +13,7 @@ enum {
     READS_A_SUBMISSION = 32,
     /* Pinning all the buffers once costs about as much as pinning one for each of this many. */
     READS_BEFORE_PINNING = 2048,
+    LOCKED_SHARE = 64,
 };
 
 struct mbd_ring {
@@ -68,11 +70,15 @@ static bool may_pass(struct io_uring *ring, int cause, unsigned queued) {
            ((cause == EAGAIN || cause == EBUSY) && io_uring_sq_ready(ring) < queued);
 }
 
-/* A ring always has the same buffers. Where RLIMIT_MEMLOCK forbids this, each read pins its own. */
+/* A ring always has the same buffers. They count against a limit that all of a user's processes
+ * share, so where that is small each read pins its own. */
 static void pin_buffers(mbd_ring *ring, const mbd_read_batch *batch) {
     const struct iovec all = {batch->buffers, (size_t)(batch->depth * batch->buffer_bytes)};
     ring->tried_pinning = true;
-    ring->has_pinned_buffers = io_uring_register_buffers(&ring->ring, &all, 1) == 0;
+    struct rlimit limit;
+    ring->has_pinned_buffers = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+                               all.iov_len <= limit.rlim_cur / LOCKED_SHARE &&
+                               io_uring_register_buffers(&ring->ring, &all, 1) == 0;
 }
 
 static void queue_read(mbd_ring *ring, const mbd_read_batch *batch, int buffer) {
