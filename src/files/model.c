@@ -45,13 +45,20 @@ mbd_names mbd_model_names(const mbd_model *model) {
     return (mbd_names){.tensors = model->by_name, .count = model->tensor_count};
 }
 
+/* Among a few siblings the first letter mostly decides, and saves a call. */
+static int compare_rest(mbd_names names, size_t index, const char *text, size_t length) {
+    const char *rest = names.tensors[index]->info.name + names.matched;
+    return length && *rest != *text ? (unsigned char)*rest - (unsigned char)*text
+                                    : strncmp(rest, text, length);
+}
+
 /* How many of the names sort before the text, or with `inclusive` not after it. */
 static size_t count_before(mbd_names names, const char *text, size_t length, bool inclusive) {
     size_t low = 0;
     size_t high = names.count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        const int order = strncmp(names.tensors[middle]->info.name + names.matched, text, length);
+        const int order = compare_rest(names, middle, text, length);
         if (order < 0 || (inclusive && order == 0))
             low = middle + 1;
         else
@@ -62,8 +69,23 @@ static size_t count_before(mbd_names names, const char *text, size_t length, boo
 
 mbd_names mbd_names_narrow(mbd_names names, const char *text, size_t length) {
     const size_t first = count_before(names, text, length, false);
-    const size_t end = count_before(names, text, length, true);
-    return (mbd_names){names.tensors + first, end - first, names.matched + length};
+    names.tensors += first;
+    names.count -= first;
+    const bool any = names.count && compare_rest(names, 0, text, length) == 0;
+    return (mbd_names){names.tensors, any ? count_before(names, text, length, true) : 0,
+                       names.matched + length};
+}
+
+mbd_names mbd_names_around(mbd_names all, size_t index, size_t length) {
+    const char *name = all.tensors[index]->info.name;
+    size_t before = 1, after = 1;
+    while (before <= index && compare_rest(all, index - before, name, length) == 0)
+        before *= 2;
+    while (index + after < all.count && compare_rest(all, index + after, name, length) == 0)
+        after *= 2;
+    const size_t first = before <= index ? index - before + 1 : 0;
+    const size_t end = index + after < all.count ? index + after : all.count;
+    return mbd_names_narrow((mbd_names){all.tensors + first, end - first, 0}, name, length);
 }
 
 mbd_tensor *mbd_names_find(mbd_names names, const char *rest) {
@@ -135,6 +157,14 @@ static int compare_keys(const void *left, const void *right) {
     return order ? order : (a > b) - (a < b);
 }
 
+/* Most writers sort a file's names. */
+static bool is_in_order(const mbd_tensor *tensors, size_t count) {
+    for (size_t i = 1; i < count; i++)
+        if (strcmp(tensors[i - 1].info.name, tensors[i].info.name) >= 0)
+            return false;
+    return true;
+}
+
 static mbd_status index_names(mbd_model *model, mbd_error *error) {
     const size_t count = model->tensor_count;
     model->by_name = calloc(count + 1, sizeof(mbd_tensor *));
@@ -144,6 +174,8 @@ static mbd_status index_names(mbd_model *model, mbd_error *error) {
         model->by_name[i] = &model->tensors[i];
         model->listed += model->tensors[i].data != NULL;
     }
+    if (is_in_order(model->tensors, count))
+        return MBD_OK;
     qsort(model->by_name, count, sizeof(mbd_tensor *), compare_names);
     for (size_t i = 1; i < count; i++) {
         const mbd_tensor_info *a = &model->by_name[i - 1]->info;

@@ -101,6 +101,10 @@ mbd_names mbd_model_names(const mbd_model *model);
 /* Those that go on with the `length` bytes of `text`. */
 mbd_names mbd_names_narrow(mbd_names names, const char *text, size_t length);
 
+/* Those of all the names that begin as the one at `index` does. The search starts there, so its
+ * time depends on how many it finds and not on how many there are. */
+mbd_names mbd_names_around(mbd_names all, size_t index, size_t length);
+
 /* The one whose name ends with `rest` after the matched bytes, or NULL. */
 mbd_tensor *mbd_names_find(mbd_names names, const char *rest);
 

@@ -36,11 +36,18 @@ static const endings quanto_packed = {(const char *const[]){NULL},
 typedef struct search {
     mbd_tensor *tensor;
     mbd_names all;
+    size_t index;     /* the tensor's among them */
     const char *rest; /* what follows each ending */
 } search;
 
+/* The names that share the first `length` bytes of the tensor's. */
+static mbd_names names_like(const search *in, size_t length) {
+    return mbd_names_around(in->all, in->index, length);
+}
+
 static mbd_tensor *find_sibling(const search *in, mbd_names names, const char *ending) {
-    mbd_tensor *found = mbd_names_find(mbd_names_narrow(names, ending, strlen(ending)), in->rest);
+    names = mbd_names_narrow(names, ending, strlen(ending));
+    mbd_tensor *found = names.count ? mbd_names_find(names, in->rest) : NULL;
     if (!found || found == in->tensor)
         return NULL;
     found->is_accessory |= !in->tensor->states_scale;
@@ -75,7 +82,7 @@ static bool has_leaf(const char *name, size_t length, char separator, const char
 /* Searches as if the tensor's name stopped after `length` bytes. */
 static void search_name(const search *in, size_t length) {
     const char *name = in->tensor->info.name;
-    search_endings(in, mbd_names_narrow(in->all, name, length), &own);
+    search_endings(in, names_like(in, length), &own);
     static const struct {
         char separator;
         const char *leaf;
@@ -86,7 +93,7 @@ static void search_name(const search *in, size_t length) {
                    {'.', "_data", &quanto},         {'.', "_data._data", &quanto_packed}};
     for (size_t i = 0; i < MBD_COUNT(weights); i++)
         if (has_leaf(name, length, weights[i].separator, weights[i].leaf))
-            search_endings(in, mbd_names_narrow(in->all, name, length - strlen(weights[i].leaf)),
+            search_endings(in, names_like(in, length - strlen(weights[i].leaf)),
                            weights[i].siblings);
 }
 
@@ -100,9 +107,8 @@ static void search_piece(search *in, size_t prefix) {
     in->rest = "";
 
     const bool had_scale = tensor->scale != NULL;
-    const mbd_names inside = mbd_names_narrow(in->all, name, prefix ? prefix + 1 : 0);
-    if (!mbd_names_find(mbd_names_narrow(in->all, name, prefix), "") &&
-        !mbd_names_find(inside, "weight")) {
+    const mbd_names inside = names_like(in, prefix ? prefix + 1 : 0);
+    if (!mbd_names_find(names_like(in, prefix), "") && !mbd_names_find(inside, "weight")) {
         search_name(in, prefix);
         search_endings(in, inside, &module);
     }
@@ -127,9 +133,9 @@ static mbd_status follow_record(mbd_tensor *tensor, mbd_names all, mbd_error *er
 
 mbd_status mbd_link_siblings(mbd_model *model, mbd_error *error) {
     for (size_t i = 0; i < model->tensor_count; i++) {
-        mbd_tensor *tensor = &model->tensors[i];
+        mbd_tensor *tensor = model->by_name[i];
         const char *name = tensor->info.name;
-        search in = {tensor, mbd_model_names(model), ""};
+        search in = {tensor, mbd_model_names(model), i, ""};
         search_name(&in, strlen(name));
         mbd_piece_name piece;
         if (mbd_piece_parse(name, &piece))
