@@ -5,7 +5,10 @@
 #   make test     install what is missing, build, and run every test, also under sanitizers
 #   make lint     install what is missing, and run the formatters, analysers and a strict clang build
 #   make fuzz     fuzz each parser for ten minutes; docs/testing.md has ARGS
+#   make faults   spoil every allocation, read and write in turn; the same page has ARGS
 #   make bench    install the peers, and run every benchmark; docs/peers.md has ARGS and PEERS
+#   make bench-files   time opening, converting, packing, saving and printing beside peers
+#   make bench-growth  run each verb of the command at a usual size, and at ten times that
 #   make bench-profiler  measure the profiler; docs/workloads.md has the sections for ARGS
 #   make bench-tiering   measure `membound tier`; docs/tiering.md has the sections for ARGS
 #   make bench-placement  score the placement planner, and time it; docs/placement.md has ARGS
@@ -58,7 +61,7 @@ run: needs-run
 	  '  build/membound --help'
 
 # The parts share no files, so `make -j` may run them side by side.
-test: test-plain test-packages test-sanitized test-fuzz test-arm64
+test: test-plain test-packages test-sanitized test-faults test-fuzz test-arm64
 
 # The packages are built from copies of the source. With each copy's objects in its own build/, they
 # compile as this one's did, and so come from the cache.
@@ -85,6 +88,18 @@ test-sanitized: build-sanitize .venv/tools-installed
 	ctest --preset sanitize -j $(JOBS)
 	MEMBOUND=build/sanitize/membound $(pytest) tests/command
 	$(with_asan) PYTHONPATH=build/sanitize/python $(pytest) -n 0 $(extension_tests)
+
+.PHONY: faults test-faults
+test-faults: build-test .venv/tools-installed
+	.venv/bin/python -m tests.faults --quick
+
+faults: build-test .venv/tools-installed
+	cmake --build build -j $(JOBS) --target race_crowd
+	.venv/bin/python -m tests.faults --races $(ARGS)
+
+.PHONY: bench-files bench-growth
+bench-files bench-growth: build-test .venv/tools-installed
+	.venv/bin/python -m $(subst -,.,$@) $(ARGS)
 
 .PHONY: fuzz test-fuzz needs-fuzz
 campaign = .venv/bin/python -m tests.fuzz.campaign

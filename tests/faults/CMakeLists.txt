@@ -1,5 +1,5 @@
 # The library that spoils calls stands in front of any sanitizer, so it is built without one.
-add_library(inject MODULE inject.c callers.c calls.c ledger.c)
+add_library(inject MODULE inject.c callers.c calls.c ledger.c server.c)
 target_compile_options(inject PRIVATE -fno-sanitize=all -fno-builtin)
 target_link_options(inject PRIVATE -fno-sanitize=all)
 target_link_libraries(inject PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

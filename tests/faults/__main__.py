@@ -40,40 +40,40 @@ def place_of(case, call, action, quick):
     if action in ("empty", "trim"):
         return case.name, call.stack[-4:] if quick else call.stack[-6:]
     if quick:
-        return call.name, call.stack[:2]
+        return call.name, call.stack[: 2 if action == "fail" else 1]
     return call.name, call.stack, call.route if action == "fail" else ""
 
 
 def faults_of(case, clean, options, tried):
     """`tried` counts the faults so far by their place in the code."""
-    numbers = Counter()
+    numbers, repeats = Counter(), 1 if case.slow else options.repeats
     for call in clean.calls:
         numbers[call.name] += 1
         for action in actions_for(case, call, clean):
             place = place_of(case, call, action, options.quick)
             tried[action, place] += 1
-            if action in options.actions and tried[action, place] <= options.repeats:
+            if action in options.actions and tried[action, place] <= repeats:
                 yield f"{action} {call.name} {numbers[call.name]}"
 
 
 def full_disks(case, old_files, options):
     """Disks that hold the old files, with room for ever more of the new ones."""
     pages = sum(-(-len(contents) // PAGE) for contents in old_files.values())
-    if pages and "fill" in options.actions and may_mount() and not case.name.startswith("python/"):
+    if pages and "fill" in options.actions and may_mount() and not case.is_python:
         for free in range(0, pages, pages // 2 + 1 if options.quick else 1):
             yield f"fill disk {(pages + free) * PAGE}"
 
 
 class Sweep:
-    def __init__(self, options, scratch):
+    def __init__(self, options, scratch, in_memory):
         self.options, self.benches = options, queue.LifoQueue()
         self.counts, self.tried, self.findings = Counter(), Counter(), defaultdict(list)
-        inputs = scratch / "inputs"
+        inputs = self.inputs = scratch / "inputs"
         inputs.mkdir()
         make = [sys.executable, "-m", "tests.faults.inputs", options.build / "membound"]
         subprocess.run(make, cwd=inputs, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
         for number in range(options.jobs):
-            self.benches.put(Bench(options.build, inputs, scratch / str(number)))
+            self.benches.put(Bench(options.build, inputs, in_memory / str(number)))
 
     def close(self):
         while not self.benches.empty():
@@ -94,8 +94,8 @@ class Sweep:
     def sweep(self, case, pool):
         old_files = aged(self.run(case, "none", {}).files)
         clean = self.run(case, "survey", old_files)
-        if clean.status:
-            return self.note("it fails with no fault", case, "none", clean)
+        if clean.status != case.refused:
+            return self.note(f"its status is {clean.status} with no fault", case, "none", clean)
         faults = [*faults_of(case, clean, self.options, self.tried)]
         faults += full_disks(case, old_files, self.options)
         faults = [self.options.fault] if self.options.fault else faults
@@ -112,7 +112,7 @@ class Sweep:
             print(f"{case.name}: {len(clean.calls)} calls, {len(faults)} faults; keeps", *set(left))
 
     def crowd(self, program):
-        bench = self.benches.queue[0]
+        bench = Bench(self.options.build, self.inputs, self.inputs.with_name(program))
         if bench.crowd(program, 2 if self.options.quick else 50):
             sys.exit(f"{program} failed")
 
@@ -142,8 +142,13 @@ def main():
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     options.repeats = options.repeats or (1 if options.quick else sys.maxsize)
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
-        sweep = Sweep(options, Path(scratch))
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(dir=memory) as in_memory,
+        ThreadPoolExecutor(options.jobs) as pool,
+    ):
+        sweep = Sweep(options, Path(scratch), Path(in_memory))
         for case in CASES:
             wanted = any(fnmatch.fnmatch(case.name, pattern) for pattern in options.cases)
             if wanted and not (options.quick and case.slow and case.name not in options.cases):

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "inject.h"
@@ -184,7 +185,11 @@ MAY_FAIL(DIR *, opendir, DESCRIPTORS, NULL, (const char *path), (path))
 MAY_FAIL(int, dup, DESCRIPTORS, -1, (int file), (file))
 MAY_FAIL(int, pipe2, DESCRIPTORS, -1, (int ends[2], int flags), (ends, flags))
 MAY_FAIL(int, eventfd, DESCRIPTORS, -1, (unsigned count, int flags), (count, flags))
-MAY_FAIL(int, fsync, OUTPUT, -1, (int file), (file))
+MAY_FAIL(int, memfd_create, DESCRIPTORS, -1, (const char *name, unsigned flags), (name, flags))
+MAY_FAIL(int, mkostemp, DESCRIPTORS, -1, (char *path, int flags), (path, flags))
+MAY_FAIL(int, socketpair, DESCRIPTORS, -1, (int domain, int type, int protocol, int ends[2]),
+         (domain, type, protocol, ends))
+MAY_FAIL(struct dirent *, readdir, INPUT, NULL, (DIR *folder), (folder))
 MAY_FAIL(int, fdatasync, OUTPUT, -1, (int file), (file))
 MAY_FAIL(int, ftruncate, OUTPUT, -1, (int file, off_t bytes), (file, bytes))
 MAY_FAIL(int, fallocate, OUTPUT, -1, (int file, int mode, off_t at, off_t bytes),

@@ -9,8 +9,14 @@ class Case:
     line: str = ""  # the command's arguments; a scenario of "c/" or "python/" has none
     maps: str = ""  # the input that is made to shrink
     varies: bool = False  # what it prints and the calls that it makes differ from run to run
-    slow: bool = False  # left out of the quick sweep
+    slow: bool = False  # left out of the quick sweep, and spoilt once for each stack of callers
+    refused: bool = False  # it must fail, with or without a fault
+    stdin: str = ""  # an input
     env: dict = field(default_factory=dict)
+
+    @property
+    def is_python(self):
+        return self.name.startswith("python/")
 
 
 TABLE, MODEL, SCALED = "table.npy", "model.safetensors", "scaled.safetensors"
@@ -19,11 +25,12 @@ GATHER = "gather ../table.npy --ids ../ids.npy"
 QWEN = "engram ../qwen --layer 1 --tokens 4,5,6"
 BODY = "../body.h --struct body --layout 'pos soa; * aosoa=4'"
 ON_THREADS = {"MEMBOUND_READS": "threads"}
+TUNING = "--only --rounds 1 -- sh ../build.sh"
 WORK = "-- sh -c 'i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done'"
 
 CASES = [
     Case("help", "help bag"),
-    Case("info/machine", "info --json", varies=True),
+    Case("info/machine", "info --json", varies=True, slow=True),
     Case("info/npy", "info ../table.npy", TABLE),
     Case("info/gguf", "info ../v41.gguf", "v41.gguf"),
     Case("info/json", "info ../scaled.safetensors --json", SCALED),
@@ -35,6 +42,10 @@ CASES = [
     Case("gather/capped", f"{GATHER} --memory 1M --preload ../lookups.trace", TABLE),
     Case("gather/threads", f"{GATHER} --memory 1M", TABLE, env=ON_THREADS),
     Case("gather/packed", f"{GATHER} --pack lookup --hot-from ../ids.npy --hot-size 4K", TABLE),
+    Case("gather/piped", "gather ../table.npy --ids -", stdin="ids.npy"),
+    Case("gather/folder", "gather ../unindexed --tensor weight --ids 0,1"),
+    Case("gather/unscaled", "gather ../indexed/a.safetensors --ids 0,1", refused=True),
+    Case("gather/tiles", "gather ../tiled --tensor weight --ids 0,127,128"),
     Case("bag", "bag ../scaled.safetensors --tensor weight --ids ../bags.txt --mode mean", SCALED),
     Case("bag/offsets", "bag ../table.npy --ids 0,1,299 --offsets 0,2 --weights 1,2,3", TABLE),
     Case("gemv", "gemv ../scaled.safetensors --tensor weight --x ../x.npy -o out.npy", SCALED),
@@ -70,6 +81,7 @@ CASES = [
     Case("layout/plan", f"layout plan {BODY} --count 8 --offsets --json", slow=True),
     Case("layout/gen", f"layout gen {BODY} -o out.h --depfile out.d", slow=True),
     Case("layout/draw", f"layout draw {BODY} -o out.svg", slow=True),
+    Case("layout/tune", f"layout tune {BODY} {TUNING}", varies=True, slow=True),
     Case("report/text", "report ../run.trace --fast 16M"),
     Case("report/json", "report ../run.trace --json"),
     Case("report/html", "report ../run.trace --html out.html"),

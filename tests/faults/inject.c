@@ -118,13 +118,3 @@ __attribute__((destructor)) void inject_end(void) {
     ledger_log_what_is_left();
     inject_log("end\n");
 }
-
-__attribute__((constructor)) static void begin_if_asked(void) {
-    const char *text = getenv("FAULT"), *log = getenv("FAULT_LOG");
-    const char *victim = getenv("FAULT_VICTIM");
-    if (!text || !log)
-        return;
-    (void)unsetenv("LD_PRELOAD"); /* the programs that this one starts are left alone */
-    count_program_as_ours();
-    inject_begin(text, log, victim ? victim : "");
-}

@@ -8,8 +8,8 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* `plan` is "ACTION CALL NUMBER", such as "fail malloc 12", or "survey". A program that starts with
- * $FAULT set does these two by itself, with $FAULT_LOG and $FAULT_VICTIM. */
+/* `plan` is "ACTION CALL NUMBER", such as "fail malloc 12", or "survey". Python calls these two
+ * itself, and server.c does for the other programs. */
 EXPORTED void inject_begin(const char *plan, const char *log, const char *victim);
 EXPORTED void inject_end(void);
 

@@ -1,5 +1,6 @@
 """The files that the cases read. Run as a program, since it needs modules that are slow to load."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from tests import engram_models, synthetic_traces
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 MIB = 1 << 20
+# A build for `layout tune` that reads the header as a compiler would, and takes no time.
+BUILD = """! grep -qs absent "${CPATH%%:*}/body_view.h" && cp /bin/true "$2"\n"""
 
 
 def profile():
@@ -47,6 +50,26 @@ def perf_data():
     Path("spe.data").write_bytes(captures.Capture([spe], captures.arm(captures.N1)).file(records))
 
 
+def scale_in_another_shard():
+    shards = {"a": {"weight": np.ones((2, 4), "i1")}, "b": {"weight_scale": np.float32([2, 3])}}
+    for folder in map(Path, ("indexed", "unindexed")):
+        folder.mkdir()
+        for name, tensors in shards.items():
+            engram_models.write_safetensors(folder / f"{name}.safetensors", tensors)
+    places = {tensor: f"{name}.safetensors" for name in shards for tensor in shards[name]}
+    Path("indexed/model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+
+
+def tiles_from_config():
+    """The scale's shape would also fit tiles of other sizes."""
+    Path("tiled").mkdir()
+    scale = np.float32([[1, 2], [3, 4]])
+    tensors = {"weight": np.ones((160, 160), "i1"), "weight_scale_inv": scale}
+    engram_models.write_safetensors(Path("tiled/model.safetensors"), tensors)
+    config = {"quantization_config": {"weight_block_size": [96, 96]}}
+    Path("tiled/config.json").write_text(json.dumps(config))
+
+
 def main(command):
     rng = np.random.default_rng(11)
     table = rng.standard_normal((300, 64), np.float32)
@@ -68,6 +91,9 @@ def main(command):
     engram_models.write_safetensors("model.safetensors", {"a": table, "b": table[0], "z": table})
     shutil.copy(EXAMPLES / "sum.s", ".")
     shutil.copy(EXAMPLES / "nbody" / "body.h", ".")
+    Path("build.sh").write_text(BUILD)
+    scale_in_another_shard()
+    tiles_from_config()
     profile()
     perf_data()
     synthetic_traces.layout().save("layout.trace")

@@ -9,7 +9,6 @@ import gc
 import json
 import os
 import pickle
-import signal
 import sys
 import tempfile
 import traceback
@@ -103,7 +102,6 @@ def run(request, injector):
     os.chdir(request["folder"])
     for descriptor, path in enumerate(request["streams"], 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), descriptor)
-    signal.alarm(request["patience"])
     results, plan = [], [request[key].encode() for key in ("fault", "log", "victim")]
     injector.inject_begin(*plan)
     status = attempt(request["scenario"], results)

@@ -67,7 +67,11 @@ def judge_messages(case, action, run, clean):
         cause = re.escape(case.maps.split("/")[-1])
     else:
         cause = CAUSES["output" if action == "fill" else run.calls[0].needs]
-    if run.status and action in ("shorten", "interrupt"):
+    if case.refused and run.status == 0:
+        yield "it was not refused"
+    elif case.refused and run.stderr.startswith(clean.stderr):
+        return
+    elif run.status and action in ("shorten", "interrupt"):
         yield "it did not go on"
     elif run.status == STUCK and action in ONE_OFF:
         yield "a second try failed too"
