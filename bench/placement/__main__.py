@@ -17,6 +17,7 @@ PROGRAMS = {
     "Connected components": ["components"],
     "Key-value store": ["store", "--scale=20"],
     "LLM decoding": ["decoder"],
+    "The same after a prompt": ["decoder", "--prompt=512", "--rounds=128"],
 }
 MISS_KINDS = {"streamed": "stream", "scattered": "random", "awaited": "chase"}  # and their programs
 RING_MIB = (1, 2, 4, 8, 16, 32, 64, 512)
@@ -29,7 +30,7 @@ def run(bench: Bench, record: str, *command: str | Path) -> Truth:
 
 def count(bench: Bench, cache_mib: int, *arguments: str) -> Truth:
     command = (f"{bench.workload}-counted", *arguments, f"--cache={cache_mib << 10}")
-    return run(bench, f"{arguments[0]}-counted-{cache_mib}", *command)
+    return run(bench, f"{''.join(arguments)}-counted-{cache_mib}", *command)
 
 
 def usable_cache_mib(bench: Bench) -> int:
@@ -53,7 +54,7 @@ def time_of_a_miss(bench: Bench, cache_mib: int, kind: int, program: str) -> flo
 
 
 def choose(bench: Bench, arguments: Sequence[str], seed: int, rate: int) -> dict[int, float]:
-    name = f"{arguments[0]}-{rate}-{seed}"
+    name = f"{''.join(arguments)}-{rate}-{seed}"
     profiler = bench.profiler(name, f"--rate={rate}")
     plain = run(bench, name, *profiler, "--", bench.workload, *arguments, f"--seed={seed}")
     budget = f"--fast={budget_blocks(plain) * BLOCK_BYTES}"
@@ -76,7 +77,7 @@ def score(bench: Bench, options: argparse.Namespace) -> None:
 
     def rows() -> Iterator[list[str]]:
         for title, arguments in PROGRAMS.items():
-            if not bench.wants(arguments[0]):
+            if not bench.wants(" ".join(arguments)):
                 continue
             counted = count(bench, cache_mib, *arguments, f"--seed={COUNTED_SEED}")
             choices = (choose(bench, arguments, seed, options.rate) for seed in range(options.runs))
@@ -109,9 +110,10 @@ def time_rounds(bench: Bench, _: argparse.Namespace) -> None:
             f"{median(deciding):.1f} ms ({min(deciding):.1f} to {max(deciding):.1f})",
             f"{first['decide_ms']:.1f} ms",
             f"{median(one['observe_ms'] for one in rounds):.2f} ms",
+            f"{first['observe_ms']:.1f} ms",
         ]
 
-    heading = ["Blocks", "A decision", "The first", "Observing them all"]
+    heading = ["Blocks", "A decision", "The first", "Observing them all", "The first time"]
     print_table("The CPU time to plan", heading, map(row, (1 << 13, 1 << 20)))
 
 

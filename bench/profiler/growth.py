@@ -19,7 +19,7 @@ CROWDS = {"mappings": 5000, "allocations": 5000, "threads": 200, "processes": 20
 @dataclass(frozen=True)
 class Usage:
     seconds: float
-    mib: int
+    mib: int  # no less than this process has, which the child is at first
 
     def __str__(self) -> str:
         return f"{1000 * self.seconds:.0f} ms, {self.mib} MiB"
@@ -41,8 +41,7 @@ def reports(bench: Bench) -> Iterator[list[str]]:
     for case in filter(bench.wants, cases):
         output(bench.build / "trace-maker", trace, *map(str, cases[case].values()))
         commands = ([bench.membound, "report", trace, *form] for form in FORMS.values())
-        best = (min(map(usage_of, [it] * 3), key=lambda one: one.seconds) for it in commands)
-        yield [case, *map(str, best)]
+        yield [case, *(str(usage_of(command)) for command in commands)]
 
 
 def profile_crowd(bench: Bench, kind: str, count: int) -> str:

@@ -48,6 +48,9 @@ mbd_status mbd_analyser_finish(mbd_analyser *analyser, const mbd_analysis **anal
     MBD_TRY(mbd_census_check_open(census, error));
     mbd_census_close(census);
     study->census = census;
+    /* No list is NULL, so that a loop may add its count to it. */
+    MBD_RESERVE(study->objects, 1, error);
+    MBD_RESERVE(study->curve, 1, error);
     MBD_TRY(mbd_study_ranges(study, error));
     MBD_TRY(rank_ranges(study, error));
     MBD_TRY(mbd_study_details(study, error));

@@ -35,6 +35,14 @@ static size_t guess_index(const mbd_planner *planner, uint64_t address) {
     return planner->cursor + (size_t)(apart >> __builtin_ctzll(planner->options.block_bytes));
 }
 
+void mbd_planner_foresee(const mbd_planner *planner, uint64_t address) {
+    const size_t index = guess_index(planner, address);
+    if (index < planner->blocks.count) {
+        __builtin_prefetch(&planner->blocks.items[index]);
+        __builtin_prefetch(&planner->blocks.items[index].hold);
+    }
+}
+
 static mbd_watched *find(mbd_planner *planner, const mbd_residence *wanted) {
     size_t index = guess_index(planner, wanted->address);
     if (!is_at(planner, index, wanted) && !is_at(planner, index = planner->cursor + 1, wanted)) {

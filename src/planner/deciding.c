@@ -19,6 +19,10 @@ static const double QUIET_HALF_LIVES = 2;
 static const double FAULT_CREDIT_SECONDS = 5;
 static const float GRUDGE = 100; /* holds */
 
+/* A rank's index carries these, since visiting each block in rank order would miss the caches. */
+enum { HAS_SLOW = MBD_MAX_PLANNED_BLOCKS, CAN_MAKE_WAY = 2 * HAS_SLOW, INDEX = HAS_SLOW - 1 };
+_Static_assert((HAS_SLOW & INDEX) == 0, "the marks lie above every index");
+
 typedef struct plan {
     mbd_planner *planner;
     mbd_weights weights; /* kept true as moves are chosen */
@@ -52,11 +56,11 @@ static bool is_held(const mbd_watched *block) {
 }
 
 static mbd_watched *block_at(const plan *work, size_t rank) {
-    return &work->planner->blocks.items[work->ranked[rank].index];
+    return &work->planner->blocks.items[work->ranked[rank].index & INDEX];
 }
 
 static const mbd_pool *pool_at(const plan *work, size_t rank) {
-    return &work->planner->pools.items[work->ranked[rank].index];
+    return &work->planner->pools.items[work->ranked[rank].index & INDEX];
 }
 
 static void rank_blocks(plan *work) {
@@ -93,7 +97,10 @@ static void rank_blocks(plan *work) {
         const float most = MARGIN * (pool->density + DOUBTS * pool->doubt) + work->worth_copying;
         const float least = pool->density - DOUBTS * pool->doubt;
         const float density = paging || fast >= slow ? most : least;
-        planner->ranks.items[count++] = (mbd_ranked){density > 0 ? density : 0, (uint32_t)i};
+        const uint32_t marks = (block->slow_bytes ? HAS_SLOW : 0) |
+                               (block->fast_bytes && !is_held(block) ? CAN_MAKE_WAY : 0);
+        planner->ranks.items[count++] =
+            (mbd_ranked){density > 0 ? density : 0, (uint32_t)i | marks};
     }
     work->weights = sums;
     work->average = sums.samples / fmax(1, (double)(sums.fast_bytes + sums.slow_bytes));
@@ -214,8 +221,8 @@ static mbd_status shed(plan *work, mbd_error *error) {
 
 /* Exchanging */
 
-static bool can_make_way(const mbd_watched *block) {
-    return block->fast_bytes && !is_held(block);
+static bool can_make_way(const plan *work, size_t rank) {
+    return work->ranked[rank].index & CAN_MAKE_WAY;
 }
 
 /* Promotes the top block if cheaper ones can make way. `*more` is false if no later one could. */
@@ -226,14 +233,14 @@ static mbd_status promote(plan *work, uint64_t ceiling, bool *more, mbd_error *e
     size_t bottom = work->bottom;
     while (freed < bytes && room < bytes - freed && bottom > work->top + 1 &&
            work->ranked[bottom - 1].density < work->ranked[work->top].density) {
-        const mbd_watched *block = block_at(work, --bottom);
-        freed += can_make_way(block) ? block->fast_bytes : 0;
+        if (can_make_way(work, --bottom))
+            freed += block_at(work, bottom)->fast_bytes;
     }
     *more = (freed >= bytes || room >= bytes - freed) && may_move(work, bytes + freed);
     if (!*more)
         return MBD_OK;
     for (; work->bottom > bottom; work->bottom--)
-        if (can_make_way(block_at(work, work->bottom - 1)))
+        if (can_make_way(work, work->bottom - 1))
             MBD_TRY(move(work, work->bottom - 1, false, error));
     return move(work, work->top, true, error);
 }
@@ -245,9 +252,9 @@ static mbd_status exchange(plan *work, mbd_error *error) {
     for (; more && work->top < work->bottom; work->top++) {
         if (work->ranked[work->top].density <= work->worth_copying)
             break;
-        const mbd_watched *block = block_at(work, work->top);
-        if (!block->slow_bytes)
+        if (!(work->ranked[work->top].index & HAS_SLOW))
             continue;
+        const mbd_watched *block = block_at(work, work->top);
         /* A new block is held only so that it has time to show its cost, which this one has. */
         if (!is_held(block) || !block->moved)
             MBD_TRY(promote(work, ceiling, &more, error));

@@ -6,6 +6,8 @@
 
 #include "base/options.h"
 
+enum { SAMPLES_AHEAD = 16 };
+
 /* In place of a process, for a region whose addresses are not memory's. */
 #define NO_PAGES UINT32_MAX
 
@@ -122,6 +124,8 @@ static mbd_status take_samples(void *context, const mbd_sample *samples, size_t 
                                mbd_error *error) {
     mbd_planner *planner = context;
     for (const mbd_sample *sample = samples; sample < samples + count; sample++) {
+        if (samples + count - sample > SAMPLES_AHEAD)
+            mbd_planner_foresee(planner, sample[SAMPLES_AHEAD].address);
         if (sample->region && sample->region >= planner->process_of.count)
             return mbd_fail_unstated(sample, error);
         mbd_news news = {.block = {.process = process_of(planner, sample),

@@ -127,6 +127,9 @@ mbd_status mbd_planner_options_read(const mbd_planner_options *given, mbd_planne
 
 mbd_status mbd_planner_tell(mbd_planner *planner, const mbd_news *news, mbd_error *error);
 
+/* Starts to fetch the block that an address is likely to be in. */
+void mbd_planner_foresee(const mbd_planner *planner, uint64_t address);
+
 /* Gives the arrivals their blocks. */
 mbd_status mbd_planner_admit(mbd_planner *planner, mbd_error *error);
 

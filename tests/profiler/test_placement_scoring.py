@@ -51,3 +51,11 @@ def test_the_store_gives_the_same_answer_when_it_is_counted(workload):
         for build, seed in [("", 5), ("-counted", 5), ("", 6)]
     )
     assert plain.answer == counted.answer != other.answer
+
+
+def test_the_simulated_lines_do_not_fall_in_step_with_a_stride(workload):
+    """Attention reads four lines of each key, and so all but the first are streamed."""
+    counted = Truth.parse(output(f"{workload}-counted", "decoder", "--rounds=6", "--cache=64"))
+    keys = counted.arrays["keys"]
+    streamed, scattered, _ = np.sum([counted.work[0].misses[block] for block in keys], 0)
+    assert 0.1 < scattered / (streamed + scattered) < 0.3

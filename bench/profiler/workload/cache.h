@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Only one set in so many is simulated, and its misses count for them all. */
+/* Only one line in so many is simulated, and its misses count for them all. */
 enum { CACHE_LINE_BYTES = 64, CACHE_SAMPLING = 16 };
 
 typedef enum miss_kind {
@@ -16,10 +16,17 @@ typedef enum miss_kind {
     MISS_KINDS,
 } miss_kind;
 
+/* Which one is drawn at random for each group. The first of each would also be the first of every
+ * row of a matrix, and so never be streamed. */
+static inline bool is_simulated(uint64_t line) {
+    return line % CACHE_SAMPLING ==
+           (line / CACHE_SAMPLING * 0x9e3779b97f4a7c15 >> 40) % CACHE_SAMPLING;
+}
+
 /* Until this is called, nothing misses. */
 void start_cache(size_t bytes);
 
-/* Whether a line, whose number is a multiple of CACHE_SAMPLING, had to be fetched. */
+/* Whether a line that is simulated had to be fetched. */
 bool cache_misses(uint64_t line);
 
 #endif

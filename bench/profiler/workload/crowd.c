@@ -11,7 +11,7 @@
 
 #include "programs.h"
 
-enum { PIECE_BYTES = 64 << 10, READS_EACH = 2000, REPLACEMENTS_EACH = 4 };
+enum { PIECE_BYTES = 64 << 10, READS_EACH = 200, REPLACEMENTS_EACH = 4 };
 
 static void *checked(void *memory) {
     if (!memory || memory == MAP_FAILED)
@@ -51,7 +51,7 @@ static void churn(size_t count, bool maps) {
 
 static void *work_and_wait(void *gate) {
     static char byte;
-    read_pieces((char *[]){&byte}, 1, 100 * READS_EACH, &(uint64_t){1});
+    read_pieces((char *[]){&byte}, 1, 1000 * READS_EACH, &(uint64_t){1});
     return read(*(int *)gate, &byte, 1) < 0 ? gate : NULL;
 }
 

@@ -35,16 +35,27 @@ typedef struct model {
     activations *now;
 } model;
 
-static const vector *new_weights(const char *name, size_t count, uint64_t *random) {
-    vector *weights = new_array(name, count, sizeof *weights);
+static vector *draw(vector *vectors, size_t count, uint64_t *random) {
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = next_random(random);
         vector drawn = {0};
         for (int lane = 0; lane < LANES; lane++)
             drawn[lane] = ((float)(bits >> 8 * lane & 255) - 127.5F) / 2048;
-        AT(weights, i) = drawn;
+        AT(vectors, i) = drawn;
     }
-    return weights;
+    return vectors;
+}
+
+static const vector *new_weights(const char *name, size_t count, uint64_t *random) {
+    return draw(new_array(name, count, sizeof(vector)), count, random);
+}
+
+/* The prompt's keys or values are drawn, since only decoding is of interest. */
+static vector *new_history(const char *name, size_t prompt, uint64_t *random) {
+    vector *history = new_array(name, (size_t)LAYERS * CONTEXT * WIDTH, sizeof *history);
+    for (size_t layer = 0; layer < LAYERS; layer++)
+        draw(history + layer * CONTEXT * WIDTH, prompt * WIDTH, random);
+    return history;
 }
 
 static inline float dot(const vector *a, const vector *b, size_t count) {
@@ -145,17 +156,17 @@ static size_t next_token(const model *it, size_t token, size_t position) {
 
 void run_decoder(const settings *chosen) {
     uint64_t random = 1, tokens = chosen->rounds[0] ? chosen->rounds[0] : TOKENS, sum = 0;
-    if (tokens > CONTEXT)
+    if (chosen->prompt + tokens > CONTEXT)
         fail("there is room for 2048 tokens");
     model it = {.embedding = new_weights("embedding", (size_t)VOCABULARY * WIDTH, &random)};
     it.layers = new_weights("layers", (size_t)LAYERS * LAYER_WEIGHTS, &random);
     it.head = new_weights("head", (size_t)VOCABULARY * WIDTH, &random);
-    it.keys = new_array("keys", (size_t)LAYERS * CONTEXT * WIDTH, sizeof(vector));
-    it.values = new_array("values", (size_t)LAYERS * CONTEXT * WIDTH, sizeof(vector));
+    it.keys = new_history("keys", chosen->prompt, &random);
+    it.values = new_history("values", chosen->prompt, &random);
     it.now = new_array("activations", 1, sizeof *it.now);
     end_phase("load", 0);
-    for (size_t position = 0, token = chosen->seed % VOCABULARY; position < tokens; position++)
-        sum += token = next_token(&it, token, position);
+    for (size_t done = 0, token = chosen->seed % VOCABULARY; done < tokens; done++)
+        sum += token = next_token(&it, token, chosen->prompt + done);
     end_phase("decode", tokens);
     printf("{\"answer\": %" PRIu64 "}\n", sum);
 }

@@ -30,7 +30,7 @@ static _Noreturn void usage(void) {
           "       workload crowd --pattern mappings|allocations|threads|processes [--rounds N]\n"
           "       workload ring [--kib N]\n"
           "       workload store [--scale N] [--seed N]\n"
-          "       workload decoder [--rounds TOKENS] [--seed N]\n"
+          "       workload decoder [--prompt TOKENS] [--rounds TOKENS] [--seed N]\n"
           "  --kib N      the memory in all; default 1048576\n"
           "  --seconds S  how long to work; default 30\n"
           "  --rounds N   how much to work instead, given once for each phase\n"
@@ -52,11 +52,17 @@ static double number(double least, double most) {
 
 int main(int argc, char **argv) {
     static const struct option options[] = {
-        {"kib", required_argument, NULL, 'k'},     {"seconds", required_argument, NULL, 's'},
-        {"rounds", required_argument, NULL, 'r'},  {"scale", required_argument, NULL, 'n'},
-        {"port", required_argument, NULL, 'p'},    {"file", required_argument, NULL, 'f'},
-        {"pattern", required_argument, NULL, 'a'}, {"seed", required_argument, NULL, 'e'},
-        {"cache", required_argument, NULL, 'c'},   {0},
+        {"kib", required_argument, NULL, 'k'},
+        {"seconds", required_argument, NULL, 's'},
+        {"rounds", required_argument, NULL, 'r'},
+        {"scale", required_argument, NULL, 'n'},
+        {"port", required_argument, NULL, 'p'},
+        {"file", required_argument, NULL, 'f'},
+        {"pattern", required_argument, NULL, 'a'},
+        {"seed", required_argument, NULL, 'e'},
+        {"cache", required_argument, NULL, 'c'},
+        {"prompt", required_argument, NULL, 't'},
+        {0},
     };
     settings chosen = {.kib = 1 << 20, .seconds = 30, .scale = 22, .seed = 1};
     for (int option, phases = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -76,6 +82,8 @@ int main(int argc, char **argv) {
             chosen.pattern = optarg;
         else if (option == 'e')
             chosen.seed = (uint64_t)number(0, 1e9);
+        else if (option == 't')
+            chosen.prompt = (size_t)number(0, 1e9);
         else if (option == 'c')
             start_cache((size_t)number(16, 1 << 24) << 10);
         else

@@ -16,6 +16,7 @@ typedef struct settings {
     const char *file;
     const char *pattern;
     uint64_t seed;
+    size_t prompt;
 } settings;
 
 void run_stream(const settings *chosen);

@@ -34,7 +34,7 @@ static inline size_t count_access(const void *array, size_t index, size_t elemen
     block_counts *block = &counts[block_of(address)];
     uint64_t line = ((uintptr_t)address - arena) / CACHE_LINE_BYTES;
     block->accesses++;
-    if (line % CACHE_SAMPLING == 0 && line != block->last_line && cache_misses(line))
+    if (line != block->last_line && is_simulated(line) && cache_misses(line))
         block->misses[line == block->last_line + 1 ? MISS_STREAMED : kind] += CACHE_SAMPLING;
     block->last_line = line;
     return index;
