@@ -96,7 +96,8 @@ static bool choose_bags(job *work, const input *ids, mbd_bag_options *options, i
 static bool read_weights(job *work, const input *ids, mbd_bag_options *options) {
     if (!work->given[OPTION_WEIGHTS].text)
         return true;
-    const input *weights = job_read(work, OPTION_WEIGHTS, MBD_F32, 0);
+    options->weight_format = mbd_bag_weight_format(work->table);
+    const input *weights = job_read(work, OPTION_WEIGHTS, options->weight_format, 0);
     if (!weights)
         return false;
     options->weights = weights->values;
@@ -124,10 +125,12 @@ static bool read_weights(job *work, const input *ids, mbd_bag_options *options) 
 /* Has the library check the offsets, on a table whose rows are empty, before any bag is begun. */
 static bool check_bags(job *work, mbd_ids ids, const mbd_bag_options *options) {
     const mbd_array rows = mbd_matrix(NULL, MBD_F32, work->info->rows, 0);
+    mbd_bag_options unweighted = *options;
+    unweighted.weights = NULL;
     mbd_table *empty = NULL;
     mbd_status status = mbd_table_wrap(&rows, NULL, &empty, &work->error);
     if (status == MBD_OK)
-        status = mbd_bag(empty, ids, options, NULL, &work->error);
+        status = mbd_bag(empty, ids, &unweighted, NULL, &work->error);
     mbd_table_close(empty);
     return succeeded(status, &work->error);
 }
@@ -151,7 +154,9 @@ static bool bag_part(job *work, const void *context, int64_t first, int64_t coun
     mbd_bag_options options = *whole;
     options.offsets = mbd_ids64(offsets, count);
     options.include_last_offset = false;
-    options.weights = whole->weights ? whole->weights + start : NULL;
+    options.weights = whole->weights ? (const char *)whole->weights +
+                                           start * mbd_format_row_bytes(whole->weight_format, 1)
+                                     : NULL;
     const mbd_ids some = mbd_ids64((const int64_t *)ids->values + start,
                                    bag_start(ids, whole, first + count) - start);
     job_begin(work);

@@ -53,7 +53,8 @@ typedef struct mbd_bag_options {
     int64_t bags; /* default 1 */
     /* One for each id, or NULL. Each row is multiplied by its weight first, and a mean still
      * divides by the number of rows. Weights do not go with MBD_BAG_MAX. */
-    const float *weights;
+    const void *weights;
+    mbd_format weight_format; /* MBD_F32, the default, or what mbd_bag_weight_format gives */
     /* Ids equal to padding_id are left out, and a mean does not count them. It need not be a row
      * of the table, so -1 can pad. */
     bool has_padding;
@@ -63,6 +64,10 @@ typedef struct mbd_bag_options {
 } mbd_bag_options;
 #define MBD_BAG_OPTIONS_INIT \
     { .size = sizeof(mbd_bag_options), .bags = 1 }
+
+/* The most precise weights that a table takes: f64 where weighted bags are f64, unless the table is
+ * on a GPU, and otherwise f32. */
+MBD_API mbd_format mbd_bag_weight_format(const mbd_table *table);
 
 /* What an operation will write: [count, width] values of a plain format. */
 typedef struct mbd_result {

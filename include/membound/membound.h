@@ -1,4 +1,4 @@
-/* membound: table lookups and low-bit GEMV at the speed limit of memory. */
+/* membound: lookups and GEMV at the limit of memory; data layouts, profiles and tiering. */
 #ifndef MEMBOUND_MEMBOUND_H
 #define MEMBOUND_MEMBOUND_H
 

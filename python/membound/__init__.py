@@ -1,4 +1,4 @@
-"""Table lookups and low-bit GEMV at the speed limit of memory.
+"""Memory-bound work at the speed limit of whichever memory holds the data.
 
     import membound as mb
 
@@ -6,7 +6,10 @@
     rows = table.gather([15496, 995])
     logits = table.convert("q8_0").pack().gemv(rows)
 
-membound.torch has drop-in modules for PyTorch models.
+A Table looks up rows and multiplies vectors in RAM, on disk under a cap on memory, or on a GPU.
+Engram and NgramHasher run n-gram layers. A Layout stores records as a line of text says. record()
+and hit_rates() show which rows are used. membound.torch has drop-in modules for PyTorch models, and
+membound.mpi spreads a table over ranks. Profiling and tiering are in the `membound` command.
 """
 
 try:

@@ -48,6 +48,22 @@ PyObject *shape_tuple(int rank, const int64_t *shape) {
     return Py_XNewRef(tuple);
 }
 
+bool add_type(PyObject *module, PyType_Spec *specification, PyTypeObject **type) {
+    *type = (PyTypeObject *)PyType_FromSpec(specification);
+    return *type && PyModule_AddType(module, *type) == 0;
+}
+
+bool add_record_type(PyObject *module, PyStructSequence_Desc *description, PyTypeObject **type) {
+    *type = PyStructSequence_NewType(description);
+    return *type && PyModule_AddType(module, *type) == 0;
+}
+
+void free_object(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)type);
+}
+
 PyObject *import_from(const char *module, const char *name) {
     OWNED *imported = PyImport_ImportModule(module);
     return imported ? PyObject_GetAttrString(imported, name) : NULL;

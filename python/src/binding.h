@@ -44,6 +44,13 @@ static inline bool succeeded(mbd_status status, const mbd_error *error) {
 
 PyObject *shape_tuple(int rank, const int64_t *shape);
 
+/* Each makes a type, keeps it in `type` for good, and adds it to the module. */
+bool add_type(PyObject *module, PyType_Spec *specification, PyTypeObject **type);
+bool add_record_type(PyObject *module, PyStructSequence_Desc *description, PyTypeObject **type);
+
+/* Ends the dealloc of a type that the garbage collector does not track. */
+void free_object(PyObject *self);
+
 /* Returns `module.name`, importing the module if need be. */
 PyObject *import_from(const char *module, const char *name);
 

@@ -13,7 +13,10 @@ enum {
     DEVICE_CUDA_MANAGED = 13
 };
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
-enum { CACHE_LINE = 64, HUGE_RESULT = 4 << 20 };
+enum { DATA_ALIGNMENT = 256, HUGE_RESULT = 4 << 20 };
+
+#define VERSIONED_OWNER "membound.dlpack"
+#define UNVERSIONED_OWNER "membound.dlpack_unversioned"
 
 static const struct dlpack_type {
     mbd_format format;
@@ -31,7 +34,9 @@ const dlpack_exchange *dlpack_find_exchange(PyObject *type) {
     const dlpack_exchange *exchange =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     PyErr_Clear();
-    return exchange && exchange->major == DLPACK_MAJOR && exchange->describe ? exchange : NULL;
+    while (exchange && exchange->major != DLPACK_MAJOR)
+        exchange = exchange->older;
+    return exchange && exchange->describe ? exchange : NULL;
 }
 
 static bool read_type(view *opened, const dlpack_tensor *tensor, PyObject *object) {
@@ -107,9 +112,7 @@ static PyObject *export_capsule(const view *opened, PyObject *object) {
     if (!options)
         return NULL;
     if (opened->on_device) {
-        /* A tensor is used on its own current stream, and -1 says that nothing need be ordered. */
-        OWNED *stream = opened->is_tensor ? PyLong_FromLong(-1)
-                                          : PyLong_FromVoidPtr(opened->site->queue.stream);
+        OWNED *stream = PyLong_FromVoidPtr(opened->site->queue.stream);
         if (!stream || PyDict_SetItemString(options, "stream", stream) < 0)
             return NULL;
     }
@@ -123,22 +126,52 @@ static PyObject *export_capsule(const view *opened, PyObject *object) {
                : NULL;
 }
 
-bool dlpack_open(view *opened, PyObject *object) {
-    /* The capsule keeps its name, and so calls the producer's deleter when it is dropped. */
-    PyObject *capsule = opened->owner = export_capsule(opened, object);
-    if (!capsule)
+/* A deleter may run Python code, and an owner is often dropped on the way out with an error. */
+static void call_deleter(PyObject *owner) {
+    PyObject *raised[3];
+    PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    if (dlpack_is_unversioned(owner)) {
+        dlpack_unversioned *managed = PyCapsule_GetPointer(owner, UNVERSIONED_OWNER);
+        if (managed->deleter)
+            managed->deleter(managed);
+    } else {
+        dlpack_managed *managed = PyCapsule_GetPointer(owner, VERSIONED_OWNER);
+        if (managed->deleter)
+            managed->deleter(managed);
+    }
+    PyErr_Restore(raised[0], raised[1], raised[2]);
+}
+
+bool dlpack_is_unversioned(PyObject *owner) {
+    return PyCapsule_IsValid(owner, UNVERSIONED_OWNER);
+}
+
+bool dlpack_consume(view *opened, PyObject *capsule, PyObject *object) {
+    const bool versioned = PyCapsule_IsValid(capsule, "dltensor_versioned");
+    if (!versioned && !PyCapsule_IsValid(capsule, "dltensor"))
+        return RAISE(PyExc_TypeError,
+                     "%s.__dlpack__() returned no DLPack capsule, or one that has been used",
+                     opened->name);
+    void *pointer = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
+    opened->owner =
+        PyCapsule_New(pointer, versioned ? VERSIONED_OWNER : UNVERSIONED_OWNER, call_deleter);
+    if (!opened->owner)
         return false;
-    /* The unversioned struct begins with the tensor, and cannot say whether it may be written. */
-    if (PyCapsule_IsValid(capsule, "dltensor"))
-        return dlpack_describe(opened, PyCapsule_GetPointer(capsule, "dltensor"), object);
-    if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
-        return RAISE(PyExc_TypeError, "%s.__dlpack__() returned no DLPack capsule", opened->name);
-    const dlpack_managed *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    /* The new name tells the producer, and any other consumer, that the deleter is ours to call. */
+    (void)PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
+    if (!versioned) /* it cannot say whether it may be written */
+        return dlpack_describe(opened, &((const dlpack_unversioned *)pointer)->tensor, object);
+    const dlpack_managed *managed = pointer;
     if (managed->major != DLPACK_MAJOR)
         return RAISE(PyExc_TypeError, "%s uses DLPack %u, and membound reads version %d",
                      opened->name, managed->major, DLPACK_MAJOR);
     opened->writable = !(managed->flags & (FLAG_READ_ONLY | FLAG_COPIED));
     return dlpack_describe(opened, &managed->tensor, object);
+}
+
+bool dlpack_open(view *opened, PyObject *object) {
+    OWNED *capsule = export_capsule(opened, object);
+    return capsule && dlpack_consume(opened, capsule, object);
 }
 
 static void free_managed(dlpack_managed *managed) {
@@ -155,7 +188,7 @@ static void prefer_huge_pages(char *data, size_t bytes) {
     madvise(first, bytes - (size_t)(first - data), MADV_HUGEPAGE);
 }
 
-dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape) {
+dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape, void **data) {
     const struct dlpack_type *type = types;
     while (type->format != format)
         type++;
@@ -165,7 +198,7 @@ dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape) {
     bool overflow = false;
     for (int axis = 0; axis < rank; axis++)
         overflow |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
-    dlpack_managed *managed = overflow ? NULL : malloc(header + CACHE_LINE + (size_t)bytes);
+    dlpack_managed *managed = overflow ? NULL : malloc(header + DATA_ALIGNMENT + (size_t)bytes);
     if (!managed) {
         OWNED *wanted = shape_tuple(rank, shape);
         if (wanted)
@@ -173,11 +206,12 @@ dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape) {
         return NULL;
     }
     int64_t *lengths = (int64_t *)(managed + 1);
+    *data = align_up((char *)managed + header, DATA_ALIGNMENT);
     *managed = (dlpack_managed){
         .major = DLPACK_MAJOR,
         .minor = DLPACK_MINOR,
         .deleter = free_managed,
-        .tensor = {.data = align_up((char *)managed + header, CACHE_LINE),
+        .tensor = {.data = bytes ? *data : NULL,
                    .device_type = DEVICE_CPU,
                    .rank = rank,
                    .type_code = type->code,
@@ -193,6 +227,6 @@ dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape) {
         stride *= shape[axis] ? (uint64_t)shape[axis] : 1;
     }
     if (bytes >= HUGE_RESULT)
-        prefer_huge_pages(managed->tensor.data, (size_t)bytes);
+        prefer_huge_pages(*data, (size_t)bytes);
     return managed;
 }

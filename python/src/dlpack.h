@@ -22,6 +22,13 @@ typedef struct dlpack_tensor {
     uint64_t byte_offset;
 } dlpack_tensor;
 
+/* DLManagedTensor, from before version 1. */
+typedef struct dlpack_unversioned {
+    dlpack_tensor tensor;
+    void *context;
+    void (*deleter)(struct dlpack_unversioned *self);
+} dlpack_unversioned;
+
 /* DLManagedTensorVersioned. */
 typedef struct dlpack_managed {
     uint32_t major;
@@ -37,7 +44,7 @@ typedef struct dlpack_managed {
 typedef struct dlpack_exchange {
     uint32_t major;
     uint32_t minor;
-    const void *older;
+    const struct dlpack_exchange *older;
     void (*allocate)(void);
     void (*export_managed)(void);
     int (*import_managed)(dlpack_managed *stolen, void **object);
@@ -57,11 +64,17 @@ bool dlpack_describe(view *opened, const dlpack_tensor *tensor, PyObject *object
 /* Sets `index` if the object says that it is on an NVIDIA GPU. */
 bool dlpack_find_gpu(PyObject *object, int *index);
 
+/* Takes over the tensor in a capsule from `object`. The view's owner will call its deleter. */
+bool dlpack_consume(view *opened, PyObject *capsule, PyObject *object);
+
+/* Whether such an owner's tensor is too old to say if it may be written. Never raises. */
+bool dlpack_is_unversioned(PyObject *owner);
+
 /* Opens an object through its __dlpack__ method. One on a GPU is made ready for the site's stream.
  */
 bool dlpack_open(view *opened, PyObject *object);
 
 /* A contiguous tensor whose values are not yet set. Its deleter frees it, and needs no GIL. */
-dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape);
+dlpack_managed *dlpack_new(mbd_format format, int rank, const int64_t *shape, void **data);
 
 #endif

@@ -120,12 +120,6 @@ static PyObject *engram_to(PyObject *self, PyObject *args, PyObject *keywords) {
     return Py_NewRef(made);
 }
 
-static void free_object(PyObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)type);
-}
-
 static void engram_dealloc(PyObject *self) {
     mbd_engram_close(((engram_object *)self)->engram);
     free_object(self);
@@ -449,9 +443,6 @@ bool engram_add_to(PyObject *module) {
     };
     static PyStructSequence_Desc state = {
         "membound.EngramState", "What sequences carry from one call to the next.", fields, 2};
-    engram_type = (PyTypeObject *)PyType_FromSpec(&engram);
-    fetch_type = engram_type ? (PyTypeObject *)PyType_FromSpec(&fetch) : NULL;
-    state_type = fetch_type ? PyStructSequence_NewType(&state) : NULL;
-    return state_type && PyModule_AddType(module, engram_type) == 0 &&
-           PyModule_AddType(module, fetch_type) == 0 && PyModule_AddType(module, state_type) == 0;
+    return add_type(module, &engram, &engram_type) && add_type(module, &fetch, &fetch_type) &&
+           add_record_type(module, &state, &state_type);
 }

@@ -84,7 +84,6 @@ PyObject *files_open_table(const spreading *spread, PyObject *const *args, Py_ss
     if (!arguments)
         return NULL;
     ((table_object *)opened)->opened_with = arguments;
-    ((table_object *)opened)->slow = options.memory != 0;
     return Py_NewRef(opened);
 }
 
@@ -193,7 +192,6 @@ bool files_add_to(PyObject *module) {
     };
     static PyStructSequence_Desc description = {"membound.TensorInfo", "A tensor in a model file.",
                                                 fields, COUNT(fields) - 1};
-    tensor_info_type = PyStructSequence_NewType(&description);
-    return tensor_info_type && PyModule_AddType(module, tensor_info_type) == 0 &&
+    return add_record_type(module, &description, &tensor_info_type) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

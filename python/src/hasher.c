@@ -116,12 +116,10 @@ static PyObject *get_device(PyObject *self, void *unused) {
 
 static void hasher_dealloc(PyObject *self) {
     hasher_object *object = (hasher_object *)self;
-    PyTypeObject *type = Py_TYPE(self);
     if (!object->owner)
         mbd_ngram_hasher_close((mbd_ngram_hasher *)object->hasher);
     Py_XDECREF(object->owner);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)type);
+    free_object(self);
 }
 
 enum { TOKENS, HISTORY, MASK, OFFSETS, OUT, SPARE };
@@ -333,7 +331,6 @@ bool hasher_add_to(PyObject *module) {
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
         .slots = slots,
     };
-    hasher_type = (PyTypeObject *)PyType_FromSpec(&specification);
-    return hasher_type && PyModule_AddType(module, hasher_type) == 0 &&
+    return add_type(module, &specification, &hasher_type) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -11,19 +11,45 @@ static double lookup_work(const table_object *table, int64_t rows) {
     return table->slow ? LONG_WORK : (double)rows * ((double)table->info->width + 16);
 }
 
-static const mbd_device *device_of(PyObject *self) {
-    return ((const table_object *)self)->device;
+/* What every operation that may run on a device keeps during its call. */
+typedef struct operation {
+    const table_object *table;
+    site *where; /* NULL on the CPU */
+    site site;
+    PyObject *given[MAX_PARAMETERS];
+    result made;
+    mbd_error error;
+} operation;
+
+static inline void operation_close(operation *call) {
+    result_close(&call->made);
+    site_drop(&call->where);
 }
 
-/* The last step before a call, once its arrays are open. */
-static inline bool choose_queue(const table_object *table, const site *where,
-                                const mbd_queue **queue) {
+static inline bool operation_open(operation *call, PyObject *self, signature *expected,
+                                  PyObject *const *args, Py_ssize_t nargs, PyObject *keywords) {
+    result_init(&call->made);
+    call->made.out.site = call->where =
+        site_init(&call->site, ((const table_object *)self)->device);
+    call->table = table_hold(self);
+    return call->table && parse_arguments(expected, args, nargs, keywords, call->given);
+}
+
+/* Begins a FAST_FUNCTION of Table, with the fields of its signature. It returns if that fails. */
+#define OPERATION(call, ...)                                              \
+    static signature expected = {__VA_ARGS__};                            \
+    __attribute__((cleanup(operation_close))) operation call;             \
+    if (!operation_open(&(call), self, &expected, args, nargs, keywords)) \
+    return NULL
+
+/* The last step before the library's, once the arrays are open. */
+static inline bool choose_queue(const operation *call, const mbd_queue **queue) {
     /* For the CPU nothing is stored: so late a store would stall the library's copy of the options.
      */
-    if (!where)
+    if (!call->where)
         return true;
-    *queue = site_queue(where);
-    return table_settle(table, where);
+    *queue = site_queue(call->where);
+    return table_settle(call->table, call->where);
 }
 
 static void add_row_axes(result *made, const table_object *table) {
@@ -64,55 +90,46 @@ static bool make_decoded(result *made, const table_object *table, PyObject *dtyp
     return result_make(made, *format, as_tensor || (dtype && tensor_is_dtype(dtype)));
 }
 
-/* Reads ids, dtype and out, in that order, and makes the result. */
-static inline bool prepare_gather(const table_object *table, PyObject *const *given, view *ids,
-                                  result *made, mbd_gather_options *options) {
+#define GATHER_NAMES .names = {"ids", "dtype", "out"}
+
+static inline bool prepare_gather(operation *call, view *ids, mbd_gather_options *options) {
     enum { IDS, DTYPE, OUT };
-    if (!ids_open(ids, given[IDS], PyExc_IndexError) || !result_take_out(made, given[OUT]))
+    if (!ids_open(ids, call->given[IDS], PyExc_IndexError) ||
+        !result_take_out(&call->made, call->given[OUT]))
         return false;
-    result_add_axes(made, ids->array.rank, ids->array.shape);
-    return make_decoded(made, table, given[DTYPE], ids->is_tensor, &options->out_format) &&
-           choose_queue(table, ids->site, &options->queue);
+    result_add_axes(&call->made, ids->array.rank, ids->array.shape);
+    return make_decoded(&call->made, call->table, call->given[DTYPE], ids->is_tensor,
+                        &options->out_format) &&
+           choose_queue(call, &options->queue);
 }
 
 FAST_FUNCTION(table_gather) {
-    static signature expected = {"gather", 1, .names = {"ids", "dtype", "out"}};
-    PyObject *given[MAX_PARAMETERS];
-    const table_object *table = table_hold(self);
-    SITE(where, device_of(self));
+    OPERATION(call, "gather", 1, GATHER_NAMES);
     mbd_gather_options options = MBD_GATHER_OPTIONS_INIT;
-    VIEW_AT(ids, "ids", where);
-    RESULT_AT(made, where);
-    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !prepare_gather(table, given, &ids, &made, &options))
+    VIEW_AT(ids, "ids", call.where);
+    if (!prepare_gather(&call, &ids, &options))
         return NULL;
 
-    mbd_error error;
-    PyThreadState *thread = begin_work(lookup_work(table, ids.count));
-    const mbd_status status = mbd_gather(table->table, ids_of(&ids), &options, made.data, &error);
+    PyThreadState *thread = begin_work(lookup_work(call.table, ids.count));
+    const mbd_status status =
+        mbd_gather(call.table->table, ids_of(&ids), &options, call.made.data, &call.error);
     end_work(thread);
-    return result_finish(&made, status, &error);
+    return result_finish(&call.made, status, &call.error);
 }
 
 FAST_FUNCTION(table_submit) {
-    static signature expected = {"submit", 1, .names = {"ids", "dtype", "out"}};
-    PyObject *given[MAX_PARAMETERS];
-    const table_object *table = table_hold(self);
-    SITE(where, device_of(self));
+    OPERATION(call, "submit", 1, GATHER_NAMES);
     mbd_gather_options options = MBD_GATHER_OPTIONS_INIT;
-    VIEW_AT(ids, "ids", where);
-    RESULT_AT(made, where);
-    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !prepare_gather(table, given, &ids, &made, &options))
+    VIEW_AT(ids, "ids", call.where);
+    if (!prepare_gather(&call, &ids, &options))
         return NULL;
 
     mbd_request *running = NULL;
-    mbd_error error;
     PyThreadState *thread = begin_work((double)ids.count);
-    const mbd_status status =
-        mbd_gather_submit(table->table, ids_of(&ids), &options, made.data, &running, &error);
+    const mbd_status status = mbd_gather_submit(call.table->table, ids_of(&ids), &options,
+                                                call.made.data, &running, &call.error);
     end_work(thread);
-    return succeeded(status, &error) ? request_adopt(running, self, &made) : NULL;
+    return succeeded(status, &call.error) ? request_adopt(running, self, &call.made) : NULL;
 }
 
 /* Says where the bags lie among the ids. `given` is the offsets argument, or NULL. */
@@ -128,62 +145,76 @@ static bool find_bags(const view *ids, PyObject *given, view *offsets, mbd_bag_o
     return true;
 }
 
+/* Weights that are f32 already serve any table as they are. */
+static bool open_weights(const table_object *table, const view *ids, PyObject *given, view *weights,
+                         mbd_bag_options *options) {
+    if (!view_open(weights, given, USE_AS_INPUT))
+        return false;
+    options->weight_format =
+        weights->array.format == MBD_F32 ? MBD_F32 : mbd_bag_weight_format(table->table);
+    if (!view_make_dense(weights, options->weight_format))
+        return false;
+    options->weights = weights->array.data;
+    return view_expect_shape(weights, ids->array.rank, ids->array.shape);
+}
+
 FAST_FUNCTION(table_bag) {
     enum { IDS, OFFSETS, MODE, WEIGHTS, PADDING_ID, INCLUDE_LAST_OFFSET, OUT };
-    static signature expected = {
-        "bag", 1,
-        .names = {"ids", "offsets", "mode", "weights", "padding_id", "include_last_offset", "out"}};
+    OPERATION(
+        call, "bag", 1,
+        .names = {"ids", "offsets", "mode", "weights", "padding_id", "include_last_offset", "out"});
     static const char *const modes[] = {
         [MBD_BAG_SUM] = "sum", [MBD_BAG_MEAN] = "mean", [MBD_BAG_MAX] = "max", NULL};
-    PyObject *given[MAX_PARAMETERS];
-    const table_object *table = table_hold(self);
-    SITE(where, device_of(self));
     mbd_bag_options options = MBD_BAG_OPTIONS_INIT;
     int mode = MBD_BAG_SUM;
-    VIEW_AT(ids, "ids", where);
-    VIEW_AT(offsets, "offsets", where);
-    VIEW_AT(weights, "weights", where);
-    RESULT_AT(made, where);
-    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !parse_choice(given[MODE], "mode", modes, &mode) ||
-        !parse_integer(given[PADDING_ID], "padding_id", &options.padding_id) ||
-        !parse_flag(given[INCLUDE_LAST_OFFSET], "include_last_offset",
+    VIEW_AT(ids, "ids", call.where);
+    VIEW_AT(offsets, "offsets", call.where);
+    VIEW_AT(weights, "weights", call.where);
+    if (!parse_choice(call.given[MODE], "mode", modes, &mode) ||
+        !parse_integer(call.given[PADDING_ID], "padding_id", &options.padding_id) ||
+        !parse_flag(call.given[INCLUDE_LAST_OFFSET], "include_last_offset",
                     &options.include_last_offset) ||
-        !ids_open(&ids, given[IDS], PyExc_IndexError) ||
-        !find_bags(&ids, given[OFFSETS], &offsets, &options))
+        !ids_open(&ids, call.given[IDS], PyExc_IndexError) ||
+        !find_bags(&ids, call.given[OFFSETS], &offsets, &options))
         return NULL;
-    if (given[WEIGHTS] && (!floats_open(&weights, given[WEIGHTS]) ||
-                           !view_expect_shape(&weights, ids.array.rank, ids.array.shape)))
+    if (call.given[WEIGHTS] &&
+        !open_weights(call.table, &ids, call.given[WEIGHTS], &weights, &options))
         return NULL;
     options.mode = (mbd_bag_mode)mode;
-    options.has_padding = given[PADDING_ID] != NULL;
-    options.weights = weights.array.data;
+    options.has_padding = call.given[PADDING_ID] != NULL;
 
     mbd_result planned;
-    mbd_error error;
-    if (!succeeded(mbd_bag_result(table->table, ids_of(&ids), &options, &planned, &error), &error))
+    if (!succeeded(mbd_bag_result(call.table->table, ids_of(&ids), &options, &planned, &call.error),
+                   &call.error))
         return NULL;
-    if (given[OFFSETS])
-        result_add_axes(&made, 1, &planned.count);
+    if (call.given[OFFSETS])
+        result_add_axes(&call.made, 1, &planned.count);
     else
-        result_add_axes(&made, ids.array.rank - 1, ids.array.shape);
-    add_row_axes(&made, table);
-    if (!result_take_out(&made, given[OUT]) || !result_make(&made, planned.format, ids.is_tensor) ||
-        !choose_queue(table, where, &options.queue))
+        result_add_axes(&call.made, ids.array.rank - 1, ids.array.shape);
+    add_row_axes(&call.made, call.table);
+    if (!result_take_out(&call.made, call.given[OUT]) ||
+        !result_make(&call.made, planned.format, ids.is_tensor) ||
+        !choose_queue(&call, &options.queue))
         return NULL;
 
-    PyThreadState *thread = begin_work(lookup_work(table, ids.count + planned.count));
-    const mbd_status status = mbd_bag(table->table, ids_of(&ids), &options, made.data, &error);
+    PyThreadState *thread = begin_work(lookup_work(call.table, ids.count + planned.count));
+    const mbd_status status =
+        mbd_bag(call.table->table, ids_of(&ids), &options, call.made.data, &call.error);
     end_work(thread);
-    return result_finish(&made, status, &error);
+    return result_finish(&call.made, status, &call.error);
 }
 
 static bool parse_bias(PyObject *object, float *bias) {
     if (!object)
         return true;
     const double value = PyFloat_AsDouble(object);
-    if (value == -1 && PyErr_Occurred())
+    if (value == -1 && PyErr_Occurred()) {
+        if (PyErr_ExceptionMatches(PyExc_TypeError)) {
+            PyErr_Clear();
+            raise_wrong_type("bias", "a number", object);
+        }
         return false;
+    }
     mbd_error error;
     if (mbd_cast(MBD_F64, &value, MBD_F32, bias, 1, &error) == MBD_OK)
         return true;
@@ -198,56 +229,45 @@ static bool is_one_row(const view *open, int64_t width) {
 
 FAST_FUNCTION(table_gated_mean) {
     enum { IDS, HIDDEN, GATE, BIAS, OUT };
-    static signature expected = {"gated_mean", 3,
-                                 .names = {"ids", "hidden", "gate", "bias", "out"}};
-    PyObject *given[MAX_PARAMETERS];
-    const table_object *table = table_hold(self);
-    SITE(where, device_of(self));
+    OPERATION(call, "gated_mean", 3, .names = {"ids", "hidden", "gate", "bias", "out"});
     mbd_gated_mean_options options = MBD_GATED_MEAN_OPTIONS_INIT;
     int64_t batch = 0, heads = 0;
-    VIEW_AT(ids, "ids", where);
-    VIEW_AT(hidden, "hidden", where);
-    VIEW_AT(gate, "gate", where);
-    RESULT_AT(made, where);
-    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !parse_bias(given[BIAS], &options.bias) || !ids_open(&ids, given[IDS], PyExc_IndexError) ||
-        !split_last_axis(&ids, &batch, &heads) || !floats_open(&hidden, given[HIDDEN]) ||
-        !floats_open(&gate, given[GATE]))
+    VIEW_AT(ids, "ids", call.where);
+    VIEW_AT(hidden, "hidden", call.where);
+    VIEW_AT(gate, "gate", call.where);
+    if (!parse_bias(call.given[BIAS], &options.bias) ||
+        !ids_open(&ids, call.given[IDS], PyExc_IndexError) ||
+        !split_last_axis(&ids, &batch, &heads) || !floats_open(&hidden, call.given[HIDDEN]) ||
+        !floats_open(&gate, call.given[GATE]))
         return NULL;
-    result_add_axes(&made, ids.array.rank - 1, ids.array.shape);
-    result_add_axes(&made, 1, &table->info->width);
-    options.shared_gate = is_one_row(&gate, table->info->width);
-    if (!view_expect_shape(&hidden, made.rank, made.shape) ||
-        (!options.shared_gate && !view_expect_shape(&gate, made.rank, made.shape)) ||
-        !result_take_out(&made, given[OUT]) ||
-        !result_make(&made, MBD_F32, ids.is_tensor || hidden.is_tensor) ||
-        !choose_queue(table, where, &options.queue))
+    result_add_axes(&call.made, ids.array.rank - 1, ids.array.shape);
+    result_add_axes(&call.made, 1, &call.table->info->width);
+    options.shared_gate = is_one_row(&gate, call.table->info->width);
+    if (!view_expect_shape(&hidden, call.made.rank, call.made.shape) ||
+        (!options.shared_gate && !view_expect_shape(&gate, call.made.rank, call.made.shape)) ||
+        !result_take_out(&call.made, call.given[OUT]) ||
+        !result_make(&call.made, MBD_F32, ids.is_tensor || hidden.is_tensor) ||
+        !choose_queue(&call, &options.queue))
         return NULL;
 
-    mbd_error error;
-    PyThreadState *thread = begin_work(lookup_work(table, ids.count + batch));
-    const mbd_status status = mbd_gated_mean(table->table, ids_of(&ids), batch, hidden.array.data,
-                                             gate.array.data, &options, made.data, &error);
+    PyThreadState *thread = begin_work(lookup_work(call.table, ids.count + batch));
+    const mbd_status status =
+        mbd_gated_mean(call.table->table, ids_of(&ids), batch, hidden.array.data, gate.array.data,
+                       &options, call.made.data, &call.error);
     end_work(thread);
-    return result_finish(&made, status, &error);
+    return result_finish(&call.made, status, &call.error);
 }
 
 FAST_FUNCTION(table_gemv) {
     enum { X, EXACT, X_FORMAT, TRANSPOSE, OUT };
-    static signature expected = {"gemv", 1,
-                                 .names = {"x", "exact", "x_format", "transpose", "out"}};
-    PyObject *given[MAX_PARAMETERS];
-    const table_object *table = table_hold(self);
-    SITE(where, device_of(self));
+    OPERATION(call, "gemv", 1, .names = {"x", "exact", "x_format", "transpose", "out"});
     mbd_gemv_options options = MBD_GEMV_OPTIONS_INIT;
     mbd_vectors vectors = {0};
-    VIEW_AT(x, "x", where);
-    RESULT_AT(made, where);
-    if (!table || !parse_arguments(&expected, args, nargs, keywords, given) ||
-        !parse_flag(given[EXACT], "exact", &options.exact) ||
-        !parse_format(given[X_FORMAT], "x_format", &options.x_format) ||
-        !parse_flag(given[TRANSPOSE], "transpose", &options.transpose) ||
-        !view_open(&x, given[X], USE_AS_INPUT) ||
+    VIEW_AT(x, "x", call.where);
+    if (!parse_flag(call.given[EXACT], "exact", &options.exact) ||
+        !parse_format(call.given[X_FORMAT], "x_format", &options.x_format) ||
+        !parse_flag(call.given[TRANSPOSE], "transpose", &options.transpose) ||
+        !view_open(&x, call.given[X], USE_AS_INPUT) ||
         !split_last_axis(&x, &vectors.count, &vectors.length) ||
         !view_make_dense(&x, x.array.format))
         return NULL;
@@ -255,24 +275,28 @@ FAST_FUNCTION(table_gemv) {
     vectors.format = x.array.format;
 
     mbd_result planned;
-    mbd_error error;
-    if (!succeeded(mbd_gemv_result(table->table, vectors, &options, &planned, &error), &error))
+    if (!succeeded(mbd_gemv_result(call.table->table, vectors, &options, &planned, &call.error),
+                   &call.error))
         return NULL;
-    result_add_axes(&made, x.array.rank - 1, x.array.shape);
-    result_add_axes(&made, 1, &planned.width);
-    if (!result_take_out(&made, given[OUT]) || !result_make(&made, planned.format, x.is_tensor) ||
-        !choose_queue(table, where, &options.queue))
+    result_add_axes(&call.made, x.array.rank - 1, x.array.shape);
+    result_add_axes(&call.made, 1, &planned.width);
+    if (!result_take_out(&call.made, call.given[OUT]) ||
+        !result_make(&call.made, planned.format, x.is_tensor) ||
+        !choose_queue(&call, &options.queue))
         return NULL;
     int64_t bytes = 0;
     if (options.queue &&
-        (!succeeded(mbd_gemv_workspace(table->table, vectors, &options, &bytes, &error), &error) ||
-         !site_reserve(where, bytes)))
+        (!succeeded(mbd_gemv_workspace(call.table->table, vectors, &options, &bytes, &call.error),
+                    &call.error) ||
+         !site_reserve(call.where, bytes)))
         return NULL;
 
-    PyThreadState *thread = begin_work(where ? LONG_WORK : (double)x.count * (double)planned.width);
-    const mbd_status status = mbd_gemv(table->table, vectors, &options, made.data, &error);
+    PyThreadState *thread =
+        begin_work(call.where ? LONG_WORK : (double)x.count * (double)planned.width);
+    const mbd_status status =
+        mbd_gemv(call.table->table, vectors, &options, call.made.data, &call.error);
     end_work(thread);
-    return result_finish(&made, status, &error);
+    return result_finish(&call.made, status, &call.error);
 }
 
 /* `whole` gives the table's own shape, which may have no axis for the rows. */

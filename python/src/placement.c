@@ -28,15 +28,24 @@ bool source_open(lookups_argument *opened, PyObject *object, PyObject *table, Py
     return true;
 }
 
-FAST_FUNCTION(table_preload) {
-    enum { LOOKUPS, TABLE, PADDING_ID };
-    static signature expected = {"preload", 1, .positional = 1,
-                                 .names = {"lookups", "table", "padding_id"}};
+/* For the functions whose arguments are just these. */
+#define LOOKUPS_SIGNATURE(function)                                                 \
+    {                                                                               \
+        function, 1, .positional = 1, .names = { "lookups", "table", "padding_id" } \
+    }
+
+static bool parse_lookups(signature *expected, PyObject *const *args, Py_ssize_t nargs,
+                          PyObject *keywords, lookups_argument *used, PyThreadState **thread) {
     PyObject *given[MAX_PARAMETERS];
+    return parse_arguments(expected, args, nargs, keywords, given) &&
+           source_open(used, given[0], given[1], given[2], thread);
+}
+
+FAST_FUNCTION(table_preload) {
+    static signature expected = LOOKUPS_SIGNATURE("preload");
     PyThreadState *thread = NULL;
     SOURCE(used, "lookups");
-    if (!parse_arguments(&expected, args, nargs, keywords, given) ||
-        !source_open(&used, given[LOOKUPS], given[TABLE], given[PADDING_ID], &thread))
+    if (!parse_lookups(&expected, args, nargs, keywords, &used, &thread))
         return NULL;
     mbd_error error;
     thread = begin_work(LONG_WORK);
@@ -74,14 +83,10 @@ static PyObject *array_of(const int64_t *values, int64_t count) {
 
 static FAST_FUNCTION(rank_rows) {
     (void)self;
-    enum { LOOKUPS, TABLE, PADDING_ID };
-    static signature expected = {"rank_rows", 1, .positional = 1,
-                                 .names = {"lookups", "table", "padding_id"}};
-    PyObject *given[MAX_PARAMETERS];
+    static signature expected = LOOKUPS_SIGNATURE("rank_rows");
     PyThreadState *thread = NULL;
     SOURCE(used, "lookups");
-    if (!parse_arguments(&expected, args, nargs, keywords, given) ||
-        !source_open(&used, given[LOOKUPS], given[TABLE], given[PADDING_ID], &thread))
+    if (!parse_lookups(&expected, args, nargs, keywords, &used, &thread))
         return NULL;
     __attribute__((cleanup(mbd_ranking_free))) mbd_ranking ranking = {0};
     mbd_error error;
@@ -181,11 +186,6 @@ static PyMethodDef functions[] = {
         "up to 4096. preload is the trace or ids to preload from, by default the same."),
     {0},
 };
-
-bool add_record_type(PyObject *module, PyStructSequence_Desc *description, PyTypeObject **type) {
-    *type = PyStructSequence_NewType(description);
-    return *type && PyModule_AddType(module, *type) == 0;
-}
 
 bool placement_add_to(PyObject *module) {
     static PyStructSequence_Field stats_fields[] = {

@@ -28,8 +28,6 @@ static inline void source_close(lookups_argument *open) {
 bool source_open(lookups_argument *opened, PyObject *object, PyObject *table, PyObject *padding_id,
                  PyThreadState **thread);
 
-bool add_record_type(PyObject *module, PyStructSequence_Desc *description, PyTypeObject **type);
-
 bool placement_add_to(PyObject *module);
 
 /* Methods of Table. */

@@ -33,15 +33,13 @@ static PyObject *recording_enter(PyObject *self, PyObject *unused) {
 }
 
 static void recording_dealloc(PyObject *self) {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject *raised[3];
     PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
     OWNED *closed = recording_close(self, NULL);
     if (!closed)
-        PyErr_WriteUnraisable((PyObject *)type);
+        PyErr_WriteUnraisable((PyObject *)Py_TYPE(self));
     PyErr_Restore(raised[0], raised[1], raised[2]);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)type);
+    free_object(self);
 }
 
 /* A list of (name, table), checked before any file is touched. */
@@ -131,7 +129,6 @@ bool recording_add_to(PyObject *module) {
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
         .slots = slots,
     };
-    recording_type = (PyTypeObject *)PyType_FromSpec(&specification);
-    return recording_type && PyModule_AddType(module, recording_type) == 0 &&
+    return add_type(module, &specification, &recording_type) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

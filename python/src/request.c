@@ -48,15 +48,13 @@ PyObject *request_adopt(mbd_request *running, PyObject *table, const result *mad
 
 static void request_dealloc(PyObject *self) {
     request_object *request = (request_object *)self;
-    PyTypeObject *type = Py_TYPE(self);
     cancel(request->running);
     if (request->descriptor >= 0)
         close(request->descriptor);
     Py_XDECREF(request->result_memory);
     Py_DECREF(request->result);
     Py_DECREF(request->table);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)type);
+    free_object(self);
 }
 
 /* Ends the library's request if it is ready. */
@@ -152,6 +150,5 @@ bool request_add_type(PyObject *module) {
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
         .slots = slots,
     };
-    request_type = (PyTypeObject *)PyType_FromSpec(&specification);
-    return request_type && PyModule_AddType(module, request_type) == 0;
+    return add_type(module, &specification, &request_type);
 }

@@ -95,7 +95,7 @@ bool site_open(view *opened, view_use use) {
         return tensor_open(opened, opened->on_device, use);
     if (!dlpack_open(opened, opened->on_device))
         return false;
-    if (use != USE_AS_OUTPUT || opened->writable || !PyCapsule_IsValid(opened->owner, "dltensor"))
+    if (use != USE_AS_OUTPUT || opened->writable || !dlpack_is_unversioned(opened->owner))
         return true;
     OWNED *writable = site_call("is_writable", "(O)", opened->on_device);
     opened->writable = writable == Py_True;

@@ -361,6 +361,5 @@ bool table_add_type(PyObject *module) {
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
         .slots = slots,
     };
-    table_type = (PyTypeObject *)PyType_FromSpec(&specification);
-    return table_type && PyModule_AddType(module, table_type) == 0;
+    return add_type(module, &specification, &table_type);
 }

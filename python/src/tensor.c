@@ -2,12 +2,21 @@
 
 #include "dlpack.h"
 
+/* A method without arguments, or an attribute. Finding one by name takes as long as using it, so
+ * for tensors of no subclass the C function behind it is kept. */
+typedef struct tensor_member {
+    PyObject *name;
+    PyObject *descriptor; /* or NULL, if it is not PyTorch's own */
+    descrgetfunc get;
+    PyCFunction method; /* known from the first call on */
+} tensor_member;
+
 static struct {
     PyObject *tensor_type; /* NULL until the rest has been filled in */
     PyObject *dtype_type;
     /* Some 20 ns a tensor, where __dlpack__ takes 3000. NULL for a PyTorch that is too old. */
     const dlpack_exchange *exchange;
-    PyObject *is_neg, *requires_grad, *data_ptr; /* interned names */
+    tensor_member is_neg, requires_grad, data_ptr;
 } torch;
 
 static PyObject *type_in(PyObject *module, const char *name) {
@@ -21,6 +30,35 @@ static bool intern(PyObject **name, const char *text) {
     return *name != NULL;
 }
 
+static bool find_member(PyObject *type, const char *name, tensor_member *member) {
+    OWNED *found = intern(&member->name, name) ? PyObject_GetAttr(type, member->name) : NULL;
+    if (found &&
+        (Py_IS_TYPE(found, &PyMethodDescr_Type) || Py_IS_TYPE(found, &PyGetSetDescr_Type))) {
+        member->descriptor = Py_NewRef(found);
+        member->get = PyType_GetSlot(Py_TYPE(found), Py_tp_descr_get);
+    }
+    return found != NULL;
+}
+
+static bool is_plain(const tensor_member *member, PyObject *tensor) {
+    return member->descriptor && Py_IS_TYPE(tensor, (PyTypeObject *)torch.tensor_type);
+}
+
+static PyObject *get_member(const tensor_member *member, PyObject *tensor) {
+    return is_plain(member, tensor) ? member->get(member->descriptor, tensor, torch.tensor_type)
+                                    : PyObject_GetAttr(tensor, member->name);
+}
+
+static PyObject *call_member(tensor_member *member, PyObject *tensor) {
+    if (member->method && is_plain(member, tensor))
+        return member->method(tensor, NULL);
+    OWNED *bound = get_member(member, tensor);
+    if (bound && is_plain(member, tensor) && PyCFunction_Check(bound) &&
+        PyCFunction_GetFlags(bound) == METH_NOARGS)
+        member->method = PyCFunction_GetFunction(bound);
+    return bound ? PyObject_CallNoArgs(bound) : NULL;
+}
+
 static bool torch_is_loaded(void) {
     if (torch.tensor_type)
         return true;
@@ -28,8 +66,9 @@ static bool torch_is_loaded(void) {
     OWNED *module = intern(&module_name, "torch") ? PyImport_GetModule(module_name) : NULL;
     OWNED *tensor_type = module ? type_in(module, "Tensor") : NULL;
     OWNED *dtype_type = tensor_type ? type_in(module, "dtype") : NULL;
-    if (!dtype_type || !intern(&torch.is_neg, "is_neg") ||
-        !intern(&torch.requires_grad, "requires_grad") || !intern(&torch.data_ptr, "data_ptr")) {
+    if (!dtype_type || !find_member(tensor_type, "is_neg", &torch.is_neg) ||
+        !find_member(tensor_type, "requires_grad", &torch.requires_grad) ||
+        !find_member(tensor_type, "data_ptr", &torch.data_ptr)) {
         PyErr_Clear();
         return false;
     }
@@ -66,7 +105,7 @@ static PyObject *call(PyObject **function, const char *module, const char *name,
 static bool refuse_gradient(PyObject *tensor, const char *name) {
     static PyObject *is_grad_enabled;
     bool wanted = false;
-    if (!take_truth(PyObject_GetAttr(tensor, torch.requires_grad), &wanted))
+    if (!take_truth(get_member(&torch.requires_grad, tensor), &wanted))
         return false;
     if (wanted && !take_truth(call(&is_grad_enabled, "torch", "is_grad_enabled", NULL), &wanted))
         return false;
@@ -109,10 +148,12 @@ static bool describe_by_capsule(view *opened) {
         value_bytes(format) == 1 ? import_from("torch", "uint8") : Py_NewRef(dtype);
     OWNED *detached = exported_as ? PyObject_CallMethod(opened->owner, "detach", NULL) : NULL;
     OWNED *alias = detached ? PyObject_CallMethod(detached, "view", "O", exported_as) : NULL;
+    /* Unlike __dlpack__, this orders no stream, and takes a tensor on any GPU. */
+    static PyObject *to_dlpack;
+    OWNED *capsule = alias ? call(&to_dlpack, "torch.utils.dlpack", "to_dlpack", alias) : NULL;
     VIEW_AT(exported, opened->name, opened->site);
     exported.on_device = Py_XNewRef(opened->on_device);
-    exported.is_tensor = true;
-    if (!alias || !dlpack_open(&exported, alias))
+    if (!capsule || !dlpack_consume(&exported, capsule, alias))
         return raise_not_exportable(opened->owner, opened->name);
     opened->array = exported.array;
     opened->array.format = format;
@@ -139,7 +180,7 @@ bool tensor_find_gpu(PyObject *tensor, int *index) {
 bool tensor_open(view *opened, PyObject *tensor, view_use use) {
     /* DLPack shows the stored values, and says nothing of a negation that is still pending. */
     bool negated = false;
-    if (!take_truth(PyObject_CallMethodObjArgs(tensor, torch.is_neg, NULL), &negated))
+    if (!take_truth(call_member(&torch.is_neg, tensor), &negated))
         return false;
     if (use == USE_AS_OUTPUT && negated)
         return RAISE(PyExc_ValueError, "%s has its negative bit set", opened->name);
@@ -160,7 +201,7 @@ bool tensor_open(view *opened, PyObject *tensor, view_use use) {
 }
 
 bool tensor_expect_in_place(PyObject *tensor, const void *data) {
-    OWNED *address = PyObject_CallMethodObjArgs(tensor, torch.data_ptr, NULL);
+    OWNED *address = call_member(&torch.data_ptr, tensor);
     return address && (PyLong_AsVoidPtr(address) == data ||
                        RAISE(PyExc_BufferError,
                              "the tensor under this table has moved in memory, as it does in "
@@ -207,10 +248,9 @@ PyObject *tensor_new(mbd_format format, int rank, const int64_t *shape, void **d
     if (!torch.exchange)
         return call_empty(format, rank, shape, data);
     /* Handing PyTorch a block of our own takes under half the time of torch.empty. */
-    dlpack_managed *managed = dlpack_new(format, rank, shape);
+    dlpack_managed *managed = dlpack_new(format, rank, shape, data);
     if (!managed)
         return NULL;
-    *data = managed->tensor.data;
     void *tensor = NULL;
     return torch.exchange->import_managed(managed, &tensor) == 0 ? tensor : NULL;
 }

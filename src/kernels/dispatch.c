@@ -36,6 +36,7 @@ static void add_family(struct set *set, const mbd_isa_kernels *family) {
     kernels->ids = family->ids ? family->ids : kernels->ids;
     kernels->gates = family->gates ? family->gates : kernels->gates;
     kernels->converters = family->converters ? family->converters : kernels->converters;
+    kernels->wide = family->wide ? family->wide : kernels->wide;
     kernels->engram = family->engram ? family->engram : kernels->engram;
     kernels->planes = family->planes ? family->planes : kernels->planes;
     kernels->layout = family->layout ? family->layout : kernels->layout;

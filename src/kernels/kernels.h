@@ -53,6 +53,24 @@ MBD_INLINE bool mbd_kernels_read_row_scales(mbd_format format) {
     return format == MBD_I8 || format == MBD_U8 || format == MBD_I4 || format == MBD_U4;
 }
 
+typedef enum mbd_wide_step {
+    MBD_WIDE_SUM,       /* f64 totals += weights[i] * rows[i] */
+    MBD_WIDE_EXACT_SUM, /* of integers: 64-bit totals, which wrap around */
+    MBD_WIDE_MAX,       /* f64 totals for f64, u64 for u64, and otherwise i64 */
+} mbd_wide_step;
+
+/* Takes rows of f64, or of 32- or 64-bit integers, into a total for each column. */
+typedef struct mbd_wide_lookup {
+    mbd_format format;
+    mbd_wide_step step;
+    const uint8_t *const *rows;
+    const double *weights;
+    int64_t count;
+    int64_t width;
+    void *totals;
+    int64_t *highs; /* an exact sum of 64-bit integers also adds up their high halves */
+} mbd_wide_lookup;
+
 /* out[p] = sigmoid(dot(hidden[p], gate[p]) + bias) / heads, for up to MBD_GATES positions. */
 enum { MBD_GATES = 32 };
 typedef struct mbd_gates {
@@ -198,6 +216,7 @@ typedef struct mbd_isa_kernels {
     const struct mbd_isa_kernels *base; /* the set that it builds on; NULL for the reference */
     const mbd_id_kernels *ids;
     void (*gates)(const mbd_gates *gates, float out[MBD_GATES]);
+    void (*wide)(const mbd_wide_lookup *lookup);
     const mbd_lookup_kernels *lookup; /* by format */
     const mbd_gemv_kernels *gemv;     /* by format */
     const mbd_encoder *encode;        /* by format; NULL where the codec does it */

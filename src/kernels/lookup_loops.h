@@ -36,21 +36,40 @@ typedef struct tile_kind {
     int vectors;
     bool full;       /* its columns fill every vector */
     bool adds_bytes; /* see byte_sums.h */
+    /* It is the whole row, and every weight is 1. The fewer instructions a row takes, the more rows
+     * are in the CPU's window, and so the more of their misses in the TLB overlap. */
+    bool bare;
 } tile_kind;
+
+MBD_INLINE bool has_bare_tiles(mbd_format format) {
+    return format == MBD_F32 || mbd_formats[format].kind == MBD_KIND_QUANTISED;
+}
+
+/* Tiles in less use are compiled only for an even number of vectors, once they have over four. */
+MBD_INLINE bool is_coarse(tile_kind kind) {
+    const bool usual =
+        kind.bare || kind.format == MBD_F16 || kind.format == MBD_BF16 || kind.format == MBD_I8;
+    return kind.vectors > 4 &&
+           (kind.combine == MBD_COMBINE_MAX || (kind.combine == MBD_COMBINE_SUM && !usual));
+}
+
+/* How many of a tile's last vectors may have to overlap those before, to end with its columns. */
+MBD_INLINE int overlapping_vectors(tile_kind kind) {
+    return kind.full || step_vectors(kind.format) > 1 ? 0 : 1 + is_coarse(kind);
+}
 
 typedef struct tile {
     vfloat results[MOST_VECTORS];
     byte_sums bytes[MOST_VECTORS / 4];
-    vfloat affines; /* summed for their biases, which are added once at the end */
-    /* Where the last vector begins. For odd columns it overlaps the one before. */
-    int64_t last_column;
+    vfloat affines;      /* summed for their biases, which are added once at the end */
+    int64_t last_column; /* where the last vector begins */
 } tile;
 
-/* How many of a tile's vectors are summed in their format's shuffled order. The last may overlap
- * the one before, and so has to be in plain order unless the tile is known to be full. */
+/* How many of a tile's vectors are summed in their format's shuffled order. Those that may overlap
+ * have to be in plain order. */
 MBD_INLINE int shuffled_vectors(tile_kind kind) {
     const int run = kind.combine == MBD_COMBINE_SUM ? shuffle_run(kind.format) : 0;
-    return run ? (kind.vectors - !kind.full) / run * run : 0;
+    return run ? (kind.vectors - overlapping_vectors(kind)) / run * run : 0;
 }
 
 MBD_INLINE int byte_vectors(tile_kind kind) {
@@ -58,8 +77,10 @@ MBD_INLINE int byte_vectors(tile_kind kind) {
 }
 
 MBD_INLINE int64_t column_of(tile_kind kind, const tile *state, int vector) {
-    const bool may_overlap = step_vectors(kind.format) == 1 && !kind.full;
-    return may_overlap && vector == kind.vectors - 1 ? state->last_column : vector * LANES;
+    if (vector < kind.vectors - overlapping_vectors(kind))
+        return vector * LANES;
+    return vector == kind.vectors - 1 ? state->last_column
+                                      : mbd_min(vector * LANES, state->last_column);
 }
 
 MBD_INLINE void start_tile(tile_kind kind, int64_t columns, tile *state) {
@@ -71,6 +92,11 @@ MBD_INLINE void start_tile(tile_kind kind, int64_t columns, tile *state) {
     MBD_UNROLL
     for (int v = 0; v < byte_vectors(kind); v++)
         state->bytes[v] = no_bytes();
+}
+
+/* Compilers drop a multiplication by 1, but not one that is fused. */
+MBD_INLINE vfloat add_codes(tile_kind kind, vfloat factor, vfloat codes, vfloat sum) {
+    return kind.bare && kind.format == MBD_F32 ? vf_add(codes, sum) : vf_fma(factor, codes, sum);
 }
 
 /* `at` is the tile's first byte in a row. A gather writes the row's values to `out`. */
@@ -98,11 +124,11 @@ MBD_INLINE void add_row(tile_kind kind, tile *state, const uint8_t *at, vfloat a
         } else if (kind.combine == MBD_COMBINE_MAX) {
             *result = vf_max(*result, vf_multiply(weight, load_values(format, at, column, affine)));
         } else if (v < shuffled_vectors(kind)) {
-            *result = vf_fma(factor, load_shuffled_codes(format, at, v), *result);
+            *result = add_codes(kind, factor, load_shuffled_codes(format, at, v), *result);
         } else {
             if (mbd_has_group_scales(format) && v % step_vectors(format) == 0)
                 factor = vf_multiply(weight, load_group_scale(format, at, column));
-            *result = vf_fma(factor, load_codes(format, at, column), *result);
+            *result = add_codes(kind, factor, load_codes(format, at, column), *result);
         }
     }
 }
@@ -149,11 +175,11 @@ MBD_INLINE void finish_bag(tile_kind kind, tile *state, const mbd_lookup *group,
 
 /* Takes every row of the group through the tile of `columns` columns at `column`. */
 MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column, int64_t columns) {
-
-    const int64_t offset = mbd_column_bytes(kind.format, group->first_column + column);
+    const int64_t offset =
+        kind.bare ? 0 : mbd_column_bytes(kind.format, group->first_column + column);
     const int64_t trailer = mbd_column_bytes(kind.format, group->width) - offset;
     const int tile_bytes = (int)mbd_column_bytes(kind.format, kind.vectors * LANES);
-    const bool ends_row = group->first_column + column + columns == group->width;
+    const bool ends_row = kind.bare || group->first_column + column + columns == group->width;
     const int64_t scale_at = mbd_kernels_read_row_scales(kind.format) &&
                                      kind.combine != MBD_COMBINE_NONE && !kind.adds_bytes
                                  ? group->row_scale_at
@@ -175,8 +201,12 @@ MBD_INLINE void run_tile(tile_kind kind, const mbd_lookup *group, int64_t column
             for (int line = 0; line < tile_bytes; line += LINE)
                 __builtin_prefetch(later + line);
             __builtin_prefetch(later + last_byte);
-            vfloat weight =
-                kind.adds_bytes ? vf_all(1) : weight_of(kind.combine, group->weights, r);
+            /* Or gcc moves the prefetches behind so few loads, where they start later. */
+            if (kind.bare)
+                __asm__ volatile("" : "+r"(at));
+            vfloat weight = kind.adds_bytes || kind.bare
+                                ? vf_all(1)
+                                : weight_of(kind.combine, group->weights, r);
             if (scale_at)
                 weight = vf_multiply(weight, vf_load_all(at + (scale_at - offset)));
             add_row(kind, &state, at, load_affine(kind.format, at + trailer), weight,
@@ -192,14 +222,21 @@ MBD_INLINE int64_t single_tile_columns(mbd_combine combine) {
     return LANES * (combine == MBD_COMBINE_SUM ? MOST_VECTORS : TILE_VECTORS);
 }
 
-MBD_INLINE void run_any_tile(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
-                             int64_t column, int64_t columns) {
-    switch ((columns + LANES - 1) / LANES) {
-#define CASE(vectors)                                                                             \
-    case vectors:                                                                                 \
-        if ((vectors)*LANES <= single_tile_columns(combine) &&                                    \
-            (vectors) % step_vectors(format) == 0)                                                \
-            run_tile((tile_kind){format, combine, vectors, false, false}, rows, column, columns); \
+MBD_INLINE bool is_compiled(tile_kind kind) {
+    return kind.vectors * LANES <= single_tile_columns(kind.combine) &&
+           kind.vectors % step_vectors(kind.format) == 0 && !(is_coarse(kind) && kind.vectors % 2);
+}
+
+/* Takes a kind that lacks only its number of vectors. */
+MBD_INLINE void run_any_tile(tile_kind kind, const mbd_lookup *rows, int64_t column,
+                             int64_t columns) {
+    kind.vectors = (int)((columns + LANES - 1) / LANES);
+    switch (kind.vectors + (is_coarse(kind) ? kind.vectors % 2 : 0)) {
+#define CASE(count)                                \
+    case count:                                    \
+        kind.vectors = count;                      \
+        if (is_compiled(kind))                     \
+            run_tile(kind, rows, column, columns); \
         break;
         /* clang-format off */
         CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8)
@@ -210,36 +247,50 @@ MBD_INLINE void run_any_tile(mbd_format format, mbd_combine combine, const mbd_l
     }
 }
 
+/* The same, but a sum over a usual number of columns has all its vectors in shuffled order. */
+MBD_INLINE void run_shuffled_tile(tile_kind kind, const mbd_lookup *rows, int64_t column,
+                                  int64_t columns) {
+    const bool shuffles = kind.combine == MBD_COMBINE_SUM && shuffle_run(kind.format);
+    tile_kind full = kind;
+    full.full = true;
+    if (shuffles && columns == 64) {
+        full.vectors = 64 / LANES;
+        run_tile(full, rows, column, columns);
+    } else if (shuffles && MOST_VECTORS * LANES > 64 && columns == MOST_VECTORS * LANES) {
+        full.vectors = MOST_VECTORS;
+        run_tile(full, rows, column, columns);
+    } else {
+        run_any_tile(kind, rows, column, columns);
+    }
+}
+
 /* For columns that are whole vectors of bytes. */
 MBD_INLINE void run_byte_tile(mbd_format format, const mbd_lookup *rows, int64_t column,
                               int64_t columns) {
     MBD_UNROLL
     for (int vectors = 4; vectors <= MOST_VECTORS; vectors += 4)
         if (columns == vectors * LANES)
-            run_tile((tile_kind){format, MBD_COMBINE_SUM, vectors, true, true}, rows, column,
-                     columns);
+            run_tile(
+                (tile_kind){format, MBD_COMBINE_SUM, vectors, .full = true, .adds_bytes = true},
+                rows, column, columns);
 }
 
 /* Does the columns from `column` on, of which there are at least LANES. */
 MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const mbd_lookup *rows,
                                  int64_t column) {
-    enum { WHOLE = TILE_VECTORS * LANES };
     const int64_t widest = single_tile_columns(combine);
+    /* Each tile of these decodes the row's scale again. */
+    const int64_t whole = format == MBD_ROWWISE_U4 ? widest : TILE_VECTORS * LANES;
     while (column < rows->columns) {
         /* The last tile must be left a whole vector. */
         const int64_t left = rows->columns - column;
-        const int64_t columns = left <= widest ? left : left >= WHOLE + LANES ? WHOLE : WHOLE / 2;
-        const bool shuffles = combine == MBD_COMBINE_SUM && shuffle_run(format);
+        const int64_t columns = left <= widest ? left : left >= whole + LANES ? whole : whole / 2;
         const bool bytes = combine == MBD_COMBINE_SUM && (format == MBD_I8 || format == MBD_U8);
         if (bytes && rows->common_weight != 0 && columns % VECTOR_BYTES == 0)
             run_byte_tile(format, rows, column, columns);
-        else if (shuffles && columns == 64)
-            run_tile((tile_kind){format, combine, 64 / LANES, true, false}, rows, column, columns);
-        else if (shuffles && widest > 64 && columns == widest)
-            run_tile((tile_kind){format, combine, MOST_VECTORS, true, false}, rows, column,
-                     columns);
         else
-            run_any_tile(format, combine, rows, column, columns);
+            run_shuffled_tile((tile_kind){.format = format, .combine = combine}, rows, column,
+                              columns);
         column += columns;
     }
 }
@@ -247,7 +298,7 @@ MBD_INLINE void combine_by_tiles(mbd_format format, mbd_combine combine, const m
 /* Does LOCKSTEP rows of a float format, but for their odd columns. Returns where those begin. */
 MBD_INLINE int64_t combine_in_lockstep(mbd_format format, mbd_combine combine,
                                        const mbd_lookup *rows) {
-    const tile_kind kind = {format, combine, LOCKSTEP_VECTORS, true, false};
+    const tile_kind kind = {format, combine, LOCKSTEP_VECTORS, .full = true};
     const int64_t offset = mbd_column_bytes(format, rows->first_column);
     const int64_t end =
         (rows->columns % MBD_GROUP ? rows->columns - LANES : rows->columns) / MBD_GROUP * MBD_GROUP;
@@ -335,8 +386,6 @@ MBD_INLINE void combine_rows(mbd_format format, mbd_combine combine, const mbd_l
         done = done + count < size ? done + count : 0;
         bag += done ? 0 : group.bags;
     }
-    if (combine == MBD_COMBINE_SUM && lookup->divisors)
-        divide_bags(lookup);
 }
 
 /* gcc prunes each of these once, before it copies them for every format, and so compiles faster. */
@@ -344,7 +393,16 @@ MBD_INLINE void gather_rows(mbd_format format, const mbd_lookup *lookup) {
     combine_rows(format, MBD_COMBINE_NONE, lookup);
 }
 MBD_INLINE void sum_rows(mbd_format format, const mbd_lookup *lookup) {
-    combine_rows(format, MBD_COMBINE_SUM, lookup);
+    if (has_bare_tiles(format) && lookup->common_weight == 1 && lookup->columns == lookup->width &&
+        lookup->width <= single_tile_columns(MBD_COMBINE_SUM)) {
+        const mbd_lookup copy = *lookup; /* which no store can change */
+        run_shuffled_tile((tile_kind){format, MBD_COMBINE_SUM, .bare = true}, &copy, 0,
+                          lookup->width);
+    } else {
+        combine_rows(format, MBD_COMBINE_SUM, lookup);
+    }
+    if (lookup->divisors)
+        divide_bags(lookup);
 }
 MBD_INLINE void max_rows(mbd_format format, const mbd_lookup *lookup) {
     combine_rows(format, MBD_COMBINE_MAX, lookup);

@@ -9,6 +9,7 @@
 #include "kernels/engram.h"
 #include "kernels/layout.h"
 #include "kernels/variants.h"
+#include "kernels/wide_loops.h"
 
 /* What id_loops.h needs of an instruction set, with one lane. */
 typedef uint64_t vids;
@@ -46,13 +47,13 @@ MBD_INLINE float larger(float best, float next) {
 }
 
 MBD_INLINE void combine_bag(mbd_combine combine, const mbd_lookup *lookup, int64_t bag,
-                            int64_t first_row) {
+                            int64_t first_row, int64_t width) {
     const bool sum = combine == MBD_COMBINE_SUM;
     const float nothing = sum ? 0 : -INFINITY;
     const float scale = lookup->scales ? lookup->scales[bag] : 1;
     const float divisor = lookup->divisors ? lookup->divisors[bag] : 1;
-    for (int64_t first = 0; first < lookup->columns; first += COLUMNS_AT_ONCE) {
-        const int64_t columns = mbd_min(COLUMNS_AT_ONCE, lookup->columns - first);
+    for (int64_t first = 0; first < width; first += COLUMNS_AT_ONCE) {
+        const int64_t columns = mbd_min(COLUMNS_AT_ONCE, width - first);
         float results[COLUMNS_AT_ONCE];
         for (int64_t i = 0; i < columns; i++)
             results[i] = nothing;
@@ -65,7 +66,7 @@ MBD_INLINE void combine_bag(mbd_combine combine, const mbd_lookup *lookup, int64
                 results[i] = sum ? results[i] + term : larger(results[i], term);
             }
         }
-        const int64_t at = bag * lookup->columns + first;
+        const int64_t at = bag * width + first;
         for (int64_t i = 0; i < columns; i++) {
             const float carry = lookup->carry ? lookup->carry[at + i] : nothing;
             lookup->out[at + i] =
@@ -74,17 +75,25 @@ MBD_INLINE void combine_bag(mbd_combine combine, const mbd_lookup *lookup, int64
     }
 }
 
-MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup) {
+MBD_INLINE void combine_rows(mbd_combine combine, const mbd_lookup *lookup, int64_t columns) {
     for (int64_t bag = 0, row = 0; bag < lookup->bags; row += lookup->sizes[bag++])
-        combine_bag(combine, lookup, bag, row);
+        combine_bag(combine, lookup, bag, row, columns);
 }
 
+/* Rows that are too short for any vector come here. With a constant width, sums stay in registers.
+ */
 static void mbd_sum_f32_scalar(const mbd_lookup *lookup) {
-    combine_rows(MBD_COMBINE_SUM, lookup);
+    enum { SHORT = 8 };
+    MBD_UNROLL
+    for (int64_t columns = 1; columns < SHORT; columns++)
+        if (lookup->columns == columns)
+            combine_rows(MBD_COMBINE_SUM, lookup, columns);
+    if (lookup->columns >= SHORT)
+        combine_rows(MBD_COMBINE_SUM, lookup, lookup->columns);
 }
 
 static void mbd_max_f32_scalar(const mbd_lookup *lookup) {
-    combine_rows(MBD_COMBINE_MAX, lookup);
+    combine_rows(MBD_COMBINE_MAX, lookup, lookup->columns);
 }
 
 static float dot(const void *row, const float *x, int64_t width) {
@@ -227,6 +236,7 @@ const mbd_isa_kernels mbd_scalar_kernels = {.name = "scalar",
                                             .lanes = 1,
                                             .ids = &id_kernels,
                                             .gates = mbd_gates_scalar,
+                                            .wide = mbd_wide_scalar,
                                             .lookup = lookup_kernels,
                                             .gemv = gemv_kernels,
                                             .encode = (const mbd_encoder[MBD_FORMAT_END]){0},

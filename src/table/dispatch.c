@@ -65,8 +65,8 @@ static mbd_operand ids_operand(const char *name, mbd_ids *ids) {
     return (mbd_operand){name, (void *)&ids->data, count * mbd_value_bytes(ids->format), false};
 }
 
-static mbd_operand floats_operand(const char *name, const float **floats, int64_t count) {
-    return (mbd_operand){name, (void *)floats, count * (int64_t)sizeof(float), false};
+static mbd_operand floats_operand(const char *name, void *pointer, int64_t count) {
+    return (mbd_operand){name, pointer, count * (int64_t)sizeof(float), false};
 }
 
 /* It is every call's first operand. */
@@ -118,7 +118,7 @@ mbd_status mbd_dispatch_bag(mbd_dispatch how, mbd_bag_call call, mbd_error *erro
         .operands = {output_operand((void *)&call.out, call.result),
                      ids_operand("the ids", &call.ids),
                      ids_operand("the offsets", &options->offsets),
-                     floats_operand("the weights", &options->weights, call.ids.count)}};
+                     floats_operand("the weights", (void *)&options->weights, call.ids.count)}};
     return run(how, &call, call.out, &work, error);
 }
 
@@ -128,11 +128,11 @@ mbd_status mbd_dispatch_gated_mean(mbd_dispatch how, mbd_gated_mean_call call, m
     const int64_t width = how.table->info.width;
     mbd_device_work work = {
         .launch = launch_gated_mean,
-        .operands = {
-            output_operand((void *)&call.out, (mbd_result){call.batch, width, MBD_F32}),
-            ids_operand("the ids", &call.ids),
-            floats_operand("the hidden state", &call.hidden, call.batch * width),
-            floats_operand("the gate", &call.gate, call.shared_gate ? width : call.batch * width)}};
+        .operands = {output_operand((void *)&call.out, (mbd_result){call.batch, width, MBD_F32}),
+                     ids_operand("the ids", &call.ids),
+                     floats_operand("the hidden state", (void *)&call.hidden, call.batch * width),
+                     floats_operand("the gate", (void *)&call.gate,
+                                    call.shared_gate ? width : call.batch * width)}};
     return run(how, &call, call.out, &work, error);
 }
 

@@ -38,13 +38,9 @@ static mbd_status gate_positions(mbd_stream *stream, const gated_job *job, int64
                                              job->gate_stride, width, count, job->bias,
                                              (float)job->heads},
                                 gates);
-        mbd_lookup lookup = {.sizes = sizes,
-                             .bags = count,
-                             .width = width,
-                             .columns = width,
-                             .carry = hidden,
-                             .scales = gates,
-                             .out = job->out + position * width};
+        mbd_lookup lookup = mbd_lookup_of(sizes, count, width, job->out + position * width);
+        lookup.carry = hidden;
+        lookup.scales = gates;
         MBD_TRY(mbd_stream_combine(stream, MBD_COMBINE_SUM, count * job->heads, &lookup, error));
     }
     return MBD_OK;

@@ -3,6 +3,8 @@
 #include "table/resident.h"
 #include "table/stream.h"
 
+enum { FEW_ROWS = 4, FEW_ROW_BYTES = 16 << 10 };
+
 typedef struct gather_job {
     mbd_stream_source source;
     mbd_format format;
@@ -45,7 +47,7 @@ typedef struct gather_kernel {
     int64_t width;
 } gather_kernel;
 
-static gather_kernel find_kernel(const mbd_table *table, mbd_format format) {
+MBD_INLINE gather_kernel find_kernel(const mbd_table *table, mbd_format format) {
     const mbd_table_info *info = &table->info;
     if (!table->rows_contiguous || table->scale || info->width == 0)
         return (gather_kernel){0};
@@ -58,6 +60,47 @@ static gather_kernel find_kernel(const mbd_table *table, mbd_format format) {
     if (format == info->format && info->row_bytes % sizeof(float) == 0 && isa->lanes > 1)
         return (gather_kernel){isa->lookup[MBD_F32].combine[MBD_COMBINE_NONE], words};
     return (gather_kernel){0};
+}
+
+MBD_INLINE void run_kernel(gather_kernel kernel, const uint8_t *const *rows, int64_t count,
+                           void *out) {
+    const int32_t size = (int32_t)count;
+    mbd_lookup lookup = mbd_lookup_of(&size, 1, kernel.width, out);
+    lookup.rows = rows;
+    kernel.run(&lookup);
+}
+
+/* For these, opening a stream would take longer than the rows do. */
+MBD_INLINE bool are_few(const gather_job *job, mbd_slice slice) {
+    const mbd_table *table = job->source.table;
+    const int64_t count = job->source.ids.count;
+    return count > 0 && count <= FEW_ROWS && job->out_row_bytes <= FEW_ROW_BYTES &&
+           (slice.count | slice.index) == 0 && table->info.pieces == 1 && table->rows_in_place &&
+           !table->scale && !table->store && !table->hot && !job->source.cold &&
+           (job->format == table->info.format ||
+            (job->format == MBD_F32 && table->has_float_kernels));
+}
+
+MBD_INLINE mbd_status gather_few(const gather_job *job, mbd_error *error) {
+    const mbd_table *table = job->source.table;
+    const mbd_strided_rows *all = &table->pieces[0].rows;
+    const int64_t count = job->source.ids.count;
+    const uint8_t *rows[FEW_ROWS + MBD_LOOKAHEAD];
+    const bool copies = job->format == table->info.format;
+    for (size_t i = 0; !copies && i < MBD_COUNT(rows); i++)
+        rows[i] = job->out; /* anything that is worth a prefetch */
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t id = mbd_id_at(job->source.ids, i);
+        if ((uint64_t)id >= (uint64_t)all->count)
+            return mbd_refuse_id(table, i, id, error);
+        rows[i] = all->first + id * all->stride;
+        __builtin_prefetch(rows[i]);
+    }
+    for (int64_t i = 0; copies && i < count; i++)
+        memcpy(job->out + i * job->out_row_bytes, rows[i], (size_t)job->out_row_bytes);
+    if (!copies)
+        run_kernel(find_kernel(table, MBD_F32), rows, count, job->out);
+    return MBD_OK;
 }
 
 static mbd_status read_row(mbd_stream *stream, const gather_job *job, int64_t position, int64_t row,
@@ -81,12 +124,7 @@ static mbd_status gather_from(mbd_stream *stream, const gather_job *job, gather_
         mbd_run run;
         MBD_TRY(mbd_stream_take(stream, count, &run, error));
         if (kernel.run)
-            kernel.run(&(mbd_lookup){.rows = run.rows,
-                                     .sizes = (int32_t[]){(int32_t)count},
-                                     .bags = 1,
-                                     .width = kernel.width,
-                                     .columns = kernel.width,
-                                     .out = (void *)out});
+            run_kernel(kernel, run.rows, count, out);
         else
             MBD_TRY(read_row(stream, job, at, run.numbers[0], out, error));
     }
@@ -130,6 +168,8 @@ mbd_status mbd_gather(const mbd_table *table, mbd_ids ids, const mbd_gather_opti
     mbd_record_lookups(&job.source, ids.count, options.slice);
     if (table->info.width == 0)
         return mbd_check_id_values(&job.source, 0, ids.count, error);
+    if (are_few(&job, options.slice))
+        return mbd_table_conclude(table, gather_few(&job, error), error);
     mbd_work work = {gather_rows, &job, ids.count,
                      table->store ? 0 : mbd_row_cost(table) + job.out_row_bytes, options.slice};
     if (has_tiny_rows(table, format) && !job.source.cold) {

@@ -1,5 +1,6 @@
 #include "table/hot_rows.h"
 
+#include "placement/batches.h"
 #include "table/lines.h"
 #include "table/reader.h"
 
@@ -12,6 +13,7 @@ enum {
     /* A shorter row is as quick to fetch as its slot in the map. */
     LEAST_ROW_BYTES = 16,
     FEW_PAGES = 128 << 10,
+    CHECKED_LOOKUPS = 4096,
 };
 
 /* Less could be noise, and copies that do not gain lose. */
@@ -43,6 +45,21 @@ static bool lie_together(const mbd_row_plan *plan, int64_t stride) {
     return near >= 0.9 * all;
 }
 
+/* Lookups that will not be ranked must still be the table's, which their beginning shows. */
+static mbd_status check_lookups(const mbd_table *table, const mbd_lookups *given,
+                                mbd_error *error) {
+    mbd_lookups lookups;
+    MBD_TRY(mbd_lookups_read(given, &lookups, error));
+    lookups.rows = table->info.rows;
+    lookups.batch = CHECKED_LOOKUPS;
+    mbd_batches batches;
+    mbd_status status = mbd_batches_open(&batches, &lookups, error);
+    if (status == MBD_OK)
+        status = mbd_batches_next(&batches, error);
+    mbd_batches_close(&batches);
+    return status;
+}
+
 mbd_status mbd_hot_rows_plan(const mbd_table *table, int64_t slot_bytes,
                              const mbd_pack_options *options, mbd_row_plan *plan,
                              mbd_error *error) {
@@ -50,18 +67,18 @@ mbd_status mbd_hot_rows_plan(const mbd_table *table, int64_t slot_bytes,
     const int64_t stride = mbd_max(mbd_line_stride(slot_bytes), 1);
     const int64_t rows = asked ? mbd_min(options->hot_bytes / stride, 1 << MBD_MOST_HOT_BITS)
                                : mbd_min(USUAL_BYTES / stride, USUAL_MOST_ROWS);
-    const char *refusal = unsuitable(table, asked);
+    *plan = (mbd_row_plan){.refusal = unsuitable(table, asked)};
+    if (plan->refusal)
+        return check_lookups(table, options->lookups, error);
     const mbd_row_tier tier = {.table_rows = table->info.rows,
                                .row_bytes = stride,
                                .bytes = rows * stride,
                                .least_share = 1.0 / MBD_HOT_LEAST_SHARE,
-                               .sample_size = asked || refusal ? 0 : mbd_hot_trial_ids(table)};
+                               .sample_size = asked ? 0 : mbd_hot_trial_ids(table)};
     MBD_TRY(mbd_plan_rows(options->lookups, tier, plan, error));
-    if (!refusal && !asked && plan->count && lie_together(plan, stride))
-        refusal = "the hot rows lie together already";
-    if (refusal) {
+    if (!asked && plan->count && lie_together(plan, stride)) {
         mbd_row_plan_free(plan);
-        plan->refusal = refusal;
+        plan->refusal = "the hot rows lie together already";
     }
     return MBD_OK;
 }

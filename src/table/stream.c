@@ -9,8 +9,10 @@ enum {
     LEAST_FILL = 64, /* few enough that memory is not left idle while ids are checked */
     STAGED_BYTES = 8 << 10,
     READER_AHEAD = 8,
+    FIRST_ROWS = 24,
     REQUESTS_AHEAD = 1024,
     LONGEST_IN_BURSTS = 5 * MBD_CACHE_LINE,
+    SKEW_SAMPLE = 128,
     UNPROBED_FILLS = 15, /* after one in which few ids had hot copies */
 };
 
@@ -20,8 +22,7 @@ _Static_assert(MBD_RUN == 8 * 32, "every unit weight must be written out");
 const float mbd_unit_weights[MBD_RUN] = {ONES_32, ONES_32, ONES_32, ONES_32,
                                          ONES_32, ONES_32, ONES_32, ONES_32};
 
-static mbd_status refuse_id(const mbd_table *table, int64_t position, int64_t id,
-                            mbd_error *error) {
+mbd_status mbd_refuse_id(const mbd_table *table, int64_t position, int64_t id, mbd_error *error) {
     return MBD_FAIL(error, MBD_ERROR_INDEX,
                     "id %" PRId64 " at position %" PRId64 " is out of range: the table has %" PRId64
                     " rows",
@@ -44,9 +45,8 @@ mbd_status mbd_check_id_values(const mbd_stream_source *source, int64_t first, i
         return MBD_OK;
     for (int64_t position = first; position < end; position++) {
         const int64_t id = mbd_id_at(source->ids, position);
-        if ((uint64_t)id >= (uint64_t)source->table->info.rows &&
-            !(source->has_padding && id == source->padding_id))
-            return refuse_id(source->table, position, id, error);
+        if ((uint64_t)id >= (uint64_t)source->table->info.rows && !mbd_is_padding(source, position))
+            return mbd_refuse_id(source->table, position, id, error);
     }
     return MBD_OK;
 }
@@ -101,6 +101,30 @@ static mbd_status open_reader(mbd_stream *stream, mbd_reader_needs needs, mbd_er
     return MBD_OK;
 }
 
+/* Whether some of a few ids are repeats, which uniform ids into a large table never are. */
+__attribute__((noinline)) static bool look_skewed(const mbd_ids *ids, int64_t first) {
+    uint32_t seen[256] = {0};
+    int repeats = 0;
+    for (int64_t position = first; position < first + SKEW_SAMPLE; position++) {
+        const uint32_t hash = ((uint32_t)mbd_id_at(*ids, position) + 1) * 2654435761U;
+        repeats += seen[hash >> 24] == hash;
+        seen[hash >> 24] = hash;
+    }
+    return repeats >= SKEW_SAMPLE / 32;
+}
+
+/* See prefetch_in_burst. Rows of 16-bit values have enough to decode only if many are in cache. */
+MBD_INLINE bool gains_by_bursts(const mbd_table *table, const mbd_ids *ids, int64_t first,
+                                int64_t end) {
+    const mbd_table_info *info = &table->info;
+    if (!mbd_is_far(table) || info->row_bytes > LONGEST_IN_BURSTS || !table->rows_contiguous ||
+        ids->format == MBD_FORMAT_AUTO)
+        return false;
+    return info->row_bytes < 2 * info->width ||
+           (info->row_bytes == 2 * info->width && end - first >= 4 * SKEW_SAMPLE &&
+            look_skewed(ids, first));
+}
+
 mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, mbd_stream_use use,
                            int64_t first, int64_t end, mbd_reader_needs needs, mbd_error *error) {
     /* Every row in order is a scan, which has no use for the store. */
@@ -115,13 +139,11 @@ mbd_status mbd_stream_open(mbd_stream *stream, const mbd_stream_source *source, 
     stream->window_end = stored ? first : end;
     stream->head = stream->tail = 0;
     stream->started = false;
-    stream->decodes = for_kernel && !mbd_lookups_read_in_place(table);
+    stream->decodes = for_kernel && (source->must_decode || !mbd_lookups_read_in_place(table));
     stream->hot = table->hot && source->ids.format != MBD_FORMAT_AUTO
                       ? mbd_nearest_hot_map(table->hot)
                       : NULL;
-    stream->bursts = mbd_is_far(table) && table->info.row_bytes <= LONGEST_IN_BURSTS &&
-                     table->info.row_bytes < 2 * table->info.width && table->rows_contiguous &&
-                     source->ids.format != MBD_FORMAT_AUTO;
+    stream->bursts = gains_by_bursts(table, &source->ids, first, end);
     stream->folds_scale = false;
     stream->common_weight = 0;
     stream->row_scale_at = 0;
@@ -202,7 +224,7 @@ __attribute__((noinline)) static mbd_status find_rows(mbd_stream *stream, int64_
         const bool counts = !source.has_padding | (id != source.padding_id);
         const int64_t row = !stream->lane ? id & -(int64_t)counts : counts ? *stream->slots++ : 0;
         if ((uint64_t)row >= (uint64_t)table->info.rows)
-            return refuse_id(table, position, id, error);
+            return mbd_refuse_id(table, position, id, error);
         stream->rows[tail] = mbd_row_address(mbd_piece_of(table, row), row);
         stream->numbers[tail] = row;
         stream->weights[tail] = source.weights ? source.weights[position] : 1;
@@ -262,16 +284,12 @@ MBD_INLINE void prefetch_row(const uint8_t *row, int64_t row_bytes) {
         __builtin_prefetch(row + at);
 }
 
-MBD_INLINE bool is_padding(const mbd_stream_source *source, int64_t position) {
-    return source->has_padding && mbd_id_at(source->ids, position) == source->padding_id;
-}
-
 /* A new window takes the slots of the old one, so it begins again at the rows that are waiting. */
 __attribute__((noinline)) static mbd_status open_window(mbd_stream *stream, mbd_error *error) {
     const mbd_stream_source *source = stream->source;
     const int64_t waiting = stream->tail - stream->head;
     for (int64_t undone = 0; undone < waiting;)
-        undone += !is_padding(source, --stream->next_id);
+        undone += !mbd_is_padding(source, --stream->next_id);
     stream->head = stream->tail = 0;
     stream->started = false;
     int64_t *rows = mbd_lane_rows(stream->lane);
@@ -279,11 +297,11 @@ __attribute__((noinline)) static mbd_status open_window(mbd_stream *stream, mbd_
     int64_t count = 0;
     int64_t position = stream->next_id;
     for (; position < stream->end_id && count < room; position++) {
-        if (is_padding(source, position))
+        if (mbd_is_padding(source, position))
             continue;
         rows[count] = mbd_id_at(source->ids, position);
         if ((uint64_t)rows[count] >= (uint64_t)source->table->info.rows)
-            return refuse_id(source->table, position, rows[count], error);
+            return mbd_refuse_id(source->table, position, rows[count], error);
         count++;
     }
     stream->window_end = position;
@@ -294,6 +312,14 @@ __attribute__((noinline)) static void request_pages(mbd_stream *stream) {
     const int64_t end = mbd_min(stream->next_id + REQUESTS_AHEAD, stream->end_id);
     mbd_request_rows(stream->table, &stream->source->ids, stream->requested_id, end);
     stream->requested_id = end;
+}
+
+/* Nothing comes before these to prefetch them. The CPU follows long rows by itself. */
+static void prefetch_first_rows(const mbd_stream *stream) {
+    const int64_t row_bytes = stream->table->info.row_bytes;
+    for (int64_t i = 0; i < mbd_min(stream->tail, FIRST_ROWS); i++)
+        prefetch_row(stream->rows[i],
+                     row_bytes <= 8 * MBD_CACHE_LINE ? row_bytes : 4 * MBD_CACHE_LINE);
 }
 
 mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) {
@@ -321,9 +347,8 @@ mbd_status mbd_stream_fill(mbd_stream *stream, int64_t count, mbd_error *error) 
         for (int i = 0; i < MBD_LOOKAHEAD; i++)
             stream->rows[stream->tail + i] = last;
     }
-    /* Nothing comes before the first rows to prefetch them. */
-    for (int64_t i = 1; !stream->started && i < mbd_min(stream->tail, 24); i++)
-        prefetch_row(stream->rows[i], mbd_min(stream->table->info.row_bytes, 2 * MBD_CACHE_LINE));
+    if (!stream->started && stream->tail > 1)
+        prefetch_first_rows(stream);
     stream->started = true;
     return MBD_OK;
 }

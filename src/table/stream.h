@@ -25,7 +25,8 @@ typedef struct mbd_stream_source {
     const float *weights;
     bool has_padding;
     int64_t padding_id;
-    bool cold; /* see cold.h */
+    bool cold;        /* see cold.h */
+    bool must_decode; /* kernels get f32 rows, even of a format that they could read in place */
 } mbd_stream_source;
 
 typedef enum mbd_stream_use {
@@ -114,6 +115,24 @@ MBD_INLINE mbd_status mbd_stream_take(mbd_stream *stream, int64_t count, mbd_run
     return MBD_OK;
 }
 
+/* A lookup of whole rows, but for the rows and weights. It names every field, since gcc would clear
+ * the struct with a string instruction, which takes a fifth of a short call's time. */
+MBD_INLINE mbd_lookup mbd_lookup_of(const int32_t *sizes, int64_t bags, int64_t width, float *out) {
+    return (mbd_lookup){.rows = NULL,
+                        .weights = NULL,
+                        .sizes = sizes,
+                        .bags = bags,
+                        .width = width,
+                        .first_column = 0,
+                        .columns = width,
+                        .carry = NULL,
+                        .scales = NULL,
+                        .divisors = NULL,
+                        .out = out,
+                        .common_weight = 0,
+                        .row_scale_at = 0};
+}
+
 /* For mbd_stream_combine. */
 mbd_status mbd_stream_combine_long(mbd_stream *stream, mbd_combine combine, int64_t count,
                                    const mbd_lookup *lookup, mbd_error *error);
@@ -134,6 +153,10 @@ MBD_INLINE mbd_status mbd_stream_combine(mbd_stream *stream, mbd_combine combine
     return MBD_OK;
 }
 
+MBD_INLINE bool mbd_is_padding(const mbd_stream_source *source, int64_t position) {
+    return source->has_padding && mbd_id_at(source->ids, position) == source->padding_id;
+}
+
 MBD_INLINE mbd_ids mbd_ids_part(mbd_ids ids, int64_t first, int64_t count) {
     return (mbd_ids){(const uint8_t *)ids.data + first * (ids.format == MBD_I64 ? 8 : 4), count,
                      ids.format};
@@ -147,6 +170,8 @@ MBD_INLINE mbd_status mbd_check_ids(const char *name, mbd_ids ids, mbd_buffer ou
                         mbd_format_name(ids.format));
     return mbd_check_input(name, ids.data, ids.count, 1, ids.format, out, error);
 }
+
+mbd_status mbd_refuse_id(const mbd_table *table, int64_t position, int64_t id, mbd_error *error);
 
 /* Fails for the first id from `first` to `end` - 1 that is neither a row nor padding. */
 mbd_status mbd_check_id_values(const mbd_stream_source *source, int64_t first, int64_t end,

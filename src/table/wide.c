@@ -1,16 +1,9 @@
 #include "table/wide.h"
 
-#include <math.h>
-
 #include "kernels/variants.h"
 
 /* Sums of 64-bit integers cannot overflow this. */
 __extension__ typedef __int128 big_int;
-
-mbd_reader_needs mbd_wide_needs(const mbd_table *table) {
-    return (mbd_reader_needs){.extra_bytes = {table->info.width * 2 * (int64_t)sizeof(uint64_t),
-                                              table->info.width * (int64_t)sizeof(big_int)}};
-}
 
 /* Reads a row into extra[0], or finds it in place. */
 static const uint8_t *read_doubles(mbd_reader *reader, int64_t row) {
@@ -32,109 +25,10 @@ MBD_INLINE big_int widen(mbd_format format, int64_t bits) {
     return format == MBD_U64 ? (big_int)(uint64_t)bits : bits;
 }
 
-static bool store_integer(mbd_format format, big_int value, void *out, int64_t index) {
-    const mbd_codes codes = mbd_codes_of(format);
-    const uint64_t bits = (uint64_t)value;
-    memcpy((uint8_t *)out + index * mbd_value_bytes(format), &bits,
-           (size_t)mbd_min(mbd_value_bytes(format), sizeof bits));
-    return value >= mbd_code_min(codes) &&
-           value <= widen(format, format == MBD_U64 ? -1 : mbd_code_max(codes));
-}
-
-/* Adds up the halves of 64-bit words apart, made unsigned by flipping `signs`. That vectorises, and
- * cannot overflow. A row of 32-bit values may end in half a word. */
-static void add_halves(const uint8_t *restrict row, int64_t bytes, uint64_t signs,
-                       uint64_t *restrict lows, uint64_t *restrict highs) {
-    for (int64_t i = 0; i < bytes / 8; i++) {
-        const uint64_t word = mbd_load_u64(row + 8 * i) ^ signs;
-        lows[i] += word & UINT32_MAX;
-        highs[i] += word >> 32;
-    }
-    if (bytes % 8)
-        lows[bytes / 8] += mbd_load_u32(row + bytes - 4) ^ (uint32_t)signs;
-}
-
-/* For fewer than 2^32 rows. */
-static mbd_status sum_integers(mbd_stream *stream, int64_t count, big_int *results,
-                               mbd_error *error) {
-    const mbd_table *table = stream->reader.table;
-    const bool whole = mbd_value_bytes(table->info.format) == 8;
-    const uint64_t sign = mbd_code_min(mbd_codes_of(table->info.format)) < 0 ? 1U << 31 : 0;
-    const int64_t words = mbd_divide_up(table->info.row_bytes, 8);
-    uint64_t *lows = memset(stream->reader.extra[0], 0, (size_t)words * 2 * sizeof *lows);
-    uint64_t *highs = lows + words;
-    for (int64_t i = 0; i < count; i++) {
-        mbd_run run;
-        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
-        add_halves(mbd_read_bytes(&stream->reader, run.numbers[0]), table->info.row_bytes,
-                   sign << 32 | (whole ? 0 : sign), lows, highs);
-    }
-    const big_int flipped = (big_int)count * sign;
-    for (int64_t i = 0; i < table->info.width; i++)
-        results[i] = whole ? (highs[i] - flipped) * (INT64_C(1) << 32) + lows[i]
-                           : (i % 2 ? highs : lows)[i / 2] - flipped;
-    return MBD_OK;
-}
-
-static mbd_status bag_integers(mbd_stream *stream, mbd_bag_mode mode, int64_t bag, int64_t count,
-                               void *out, mbd_error *error) {
-    const mbd_table_info *info = &stream->source->table->info;
-    big_int *results = stream->reader.extra[1];
-    const bool quick = mode == MBD_BAG_SUM && count <= UINT32_MAX;
-    if (quick)
-        MBD_TRY(sum_integers(stream, count, results, error));
-    for (int64_t i = 0; !quick && i < count; i++) {
-        mbd_run run;
-        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
-        const int64_t *row = read_integers(&stream->reader, run.numbers[0]);
-        for (int64_t column = 0; column < info->width; column++) {
-            const big_int value = widen(info->format, row[column]);
-            if (i > 0 && mode == MBD_BAG_SUM)
-                results[column] += value;
-            else if (i == 0 || value > results[column])
-                results[column] = value;
-        }
-    }
-    for (int64_t column = 0; count > 0 && column < info->width; column++)
-        if (!store_integer(info->format, results[column], out, column))
-            return MBD_FAIL(error, MBD_ERROR_ARGUMENT,
-                            "the sum of bag %" PRId64 " in column %" PRId64
-                            " is %.6g, which %s cannot hold",
-                            bag, column, (double)results[column], mbd_format_name(info->format));
-    return MBD_OK;
-}
-
 static void add_scaled(double *restrict sums, double weight, const uint8_t *restrict row,
                        int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sums[i] += weight * mbd_load_f64(row + i * sizeof(double));
-}
-
-static mbd_status bag_doubles(mbd_stream *stream, mbd_bag_mode mode, int64_t count, double *out,
-                              mbd_error *error) {
-    const int64_t width = stream->source->table->info.width;
-    for (int64_t column = 0; column < width; column++)
-        out[column] = mode == MBD_BAG_MAX ? -INFINITY : 0;
-    for (int64_t i = 0; i < count; i++) {
-        mbd_run run;
-        MBD_TRY(mbd_stream_take(stream, 1, &run, error));
-        const uint8_t *row = read_doubles(&stream->reader, run.numbers[0]);
-        if (mode != MBD_BAG_MAX)
-            add_scaled(out, run.weights[0], row, width);
-        for (int64_t column = 0; mode == MBD_BAG_MAX && column < width; column++) {
-            const double value = mbd_load_f64(row + column * sizeof(double));
-            out[column] = value > out[column] || isnan(value) ? value : out[column];
-        }
-    }
-    for (int64_t column = 0; mode == MBD_BAG_MEAN && column < width; column++)
-        out[column] /= (double)count;
-    return MBD_OK;
-}
-
-mbd_status mbd_wide_bag(mbd_stream *stream, mbd_bag_mode mode, int64_t bag, int64_t count,
-                        mbd_format format, void *out, mbd_error *error) {
-    return format == MBD_F64 ? bag_doubles(stream, mode, count, out, error)
-                             : bag_integers(stream, mode, bag, count, out, error);
 }
 
 /* A core reads several distant rows at once faster than it reads one. */
@@ -234,8 +128,9 @@ static mbd_status multiply_integers(mbd_reader *reader, const mbd_wide_product *
             for (int64_t column = 0; row && column < length; column++)
                 if (__builtin_add_overflow(sum, widen(info->format, row[column]) * x[column], &sum))
                     return refuse_overflow(v, i, error);
-            if (!store_integer(MBD_I64, sum, product->out, v * product->result.width + i))
+            if (sum != (int64_t)sum)
                 return refuse_overflow(v, i, error);
+            ((int64_t *)product->out)[v * product->result.width + i] = (int64_t)sum;
         }
     }
     return MBD_OK;
@@ -245,8 +140,10 @@ static mbd_status multiply_range(const void *context, int64_t first, int64_t end
                                  mbd_error *error) {
     const mbd_wide_product *product = context;
     mbd_reader reader;
-    mbd_status status =
-        mbd_reader_open(&reader, product->table, mbd_wide_needs(product->table), error);
+    const int64_t width = product->table->info.width;
+    const mbd_reader_needs row_and_sums = {
+        .extra_bytes = {width * (int64_t)sizeof(int64_t), width * (int64_t)sizeof(big_int)}};
+    mbd_status status = mbd_reader_open(&reader, product->table, row_and_sums, error);
     if (status == MBD_OK && product->result.format == MBD_F64)
         multiply_doubles(&reader, product, first, end);
     else if (status == MBD_OK)

@@ -1,4 +1,6 @@
 /* Gather, bag and gated mean against plain loops over the reference values. */
+#include <sys/mman.h>
+
 #include "sample.h"
 
 /* Every tail of a tile, and some rows of several tiles. */
@@ -48,6 +50,25 @@ static void check_gather(const sample *made) {
     }
 }
 
+static double weight_at(const mbd_bag_options *options, int64_t position) {
+    if (!options->weights)
+        return 1;
+    return options->weight_format == MBD_F64 ? ((const double *)options->weights)[position]
+                                             : ((const float *)options->weights)[position];
+}
+
+static void choose_weights(const sample *made, int64_t count, mbd_bag_options *options) {
+    options->weights =
+        options->mode != MBD_BAG_MAX && random_below(2) ? random_floats(count) : NULL;
+    if (!options->weights || mbd_bag_weight_format(made->table) != MBD_F64 || random_below(2))
+        return;
+    double *precise = room_for(MBD_F64, count);
+    for (int64_t i = 0; i < count; i++)
+        precise[i] = weight_at(options, i) / 3;
+    options->weights = precise;
+    options->weight_format = MBD_F64;
+}
+
 static void expect_bag(const sample *made, const mbd_bag_options *options, const int64_t *rows,
                        int64_t first, int64_t end, mbd_format format, const void *out,
                        int64_t bag) {
@@ -60,7 +81,7 @@ static void expect_bag(const sample *made, const mbd_bag_options *options, const
             if (options->has_padding && rows[i] == options->padding_id)
                 continue;
             const double value = made->values[rows[i] * made->width + column];
-            sum += (options->weights ? options->weights[i] : 1) * value;
+            sum += weight_at(options, i) * value;
             most = fmax(most, value);
             size += made->row_size[rows[i]];
             count++;
@@ -94,7 +115,7 @@ static void check_bag(const sample *made, mbd_bag_mode mode) {
     const int64_t count =
         starts[options.bags] + (options.include_last_offset ? random_below(3) : 0);
     int64_t *rows = random_rows(count, made->rows);
-    options.weights = mode != MBD_BAG_MAX && random_below(2) ? random_floats(count) : NULL;
+    choose_weights(made, count, &options);
     options.has_padding = random_below(3) == 0;
     options.padding_id = random_below(2) - 1;
     for (int64_t i = 0; options.has_padding && i < count; i++)
@@ -242,6 +263,102 @@ static void check_special_values(mbd_format format) {
     sample_free(&made);
 }
 
+/* Such bags are cut into parts. Padding fills the first part or so, which then has no maximum. */
+static void check_long_bags(mbd_format format) {
+    enum { BAGS = 5 };
+    static const int64_t starts[BAGS + 1] = {0, 3, 5203, 5203, 7260, 7267};
+    if (format != MBD_F32 && format != MBD_F64 && format != MBD_Q4_0 && format != MBD_I64)
+        return;
+    for (int round = 0; round < 6; round++) {
+        sample made = sample_any(format, 1 + random_below(3), 32);
+        mbd_bag_options options = {.size = sizeof options,
+                                   .mode = (mbd_bag_mode)(round % 3),
+                                   .offsets = as_ids(starts, BAGS),
+                                   .has_padding = round >= 3,
+                                   .padding_id = -1};
+        int64_t *rows = random_rows(starts[BAGS], made.rows);
+        for (int64_t i = 0; options.has_padding && i < 2000; i++)
+            rows[i] = -1;
+        choose_weights(&made, starts[BAGS], &options);
+        const mbd_ids ids = mbd_ids64(rows, starts[BAGS]);
+        mbd_result result;
+        EXPECT_OK(mbd_bag_result(made.table, ids, &options, &result, &test_error));
+        void *shared = room_for(result.format, BAGS * made.width);
+        void *sliced = room_for(result.format, BAGS * made.width);
+        EXPECT_OK(mbd_set_threads(3, &test_error));
+        EXPECT_OK(mbd_bag(made.table, ids, &options, shared, &test_error));
+        for (int64_t bag = 0; bag < BAGS; bag++)
+            expect_bag(&made, &options, rows, starts[bag], starts[bag + 1], result.format, shared,
+                       bag);
+        for (options.slice = (mbd_slice){0, 2}; options.slice.index < 2; options.slice.index++)
+            EXPECT_OK(mbd_bag(made.table, ids, &options, sliced, &test_error));
+        assert_memory_equal(shared, sliced, BAGS * mbd_format_row_bytes(result.format, made.width));
+        options.slice = (mbd_slice){0};
+        rows[3000] = rows[5000] = rows[7266] = 77;
+        EXPECT_ERROR(mbd_bag(made.table, ids, &options, shared, &test_error), MBD_ERROR_INDEX,
+                     "id 77 at position 3000 ");
+        EXPECT_OK(mbd_set_threads(0, &test_error));
+        sample_free(&made);
+    }
+}
+
+static void count_tasks(void *context, int count, void (*task)(void *job, int index), void *job) {
+    *(int *)context += count;
+    while (count-- > 0)
+        task(job, count);
+}
+
+static void threads_share_one_long_bag(void **state) {
+    (void)state;
+    enum { IDS = 8192 };
+    sample made = sample_make(MBD_F32, 5, 64, LAYOUT_DENSE, SCALE_NONE);
+    int tasks = 0;
+    const mbd_executor executor = {count_tasks, &tasks};
+    mbd_set_executor(&executor);
+    EXPECT_OK(mbd_set_threads(4, &test_error));
+    const int64_t *rows = random_rows(IDS, made.rows);
+    float *out = room_for(MBD_F32, made.width);
+    EXPECT_OK(mbd_bag(made.table, mbd_ids64(rows, IDS), NULL, out, &test_error));
+    mbd_set_executor(NULL);
+    EXPECT_OK(mbd_set_threads(0, &test_error));
+    assert_int_equal(tasks, 4);
+    expect_bag(&made, &(mbd_bag_options){0}, rows, 0, IDS, MBD_F32, out, 0);
+    sample_free(&made);
+}
+
+static void check_infinite_weights(mbd_format format) {
+    sample made = sample_make(format, 2, 64, LAYOUT_DENSE, SCALE_NONE);
+    const int64_t rows[] = {0, 1};
+    const float weights[] = {1, -INFINITY};
+    const mbd_bag_options options = {.size = sizeof options, .bags = 1, .weights = weights};
+    mbd_result result;
+    EXPECT_OK(mbd_bag_result(made.table, mbd_ids64(rows, 2), &options, &result, &test_error));
+    void *out = room_for(result.format, made.width);
+    EXPECT_OK(mbd_bag(made.table, mbd_ids64(rows, 2), &options, out, &test_error));
+    for (int64_t column = 0; column < made.width; column++)
+        sample_expect(&made, result.format, out, column,
+                      -INFINITY * made.values[made.width + column], 0);
+    sample_free(&made);
+}
+
+/* The ids are pages that are never touched. */
+static void a_sum_of_integers_has_a_limit(void **state) {
+    (void)state;
+    const int64_t count = (INT64_C(1) << 31) + 1;
+    void *ids = mmap(NULL, (size_t)count * 4, PROT_READ,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (ids == MAP_FAILED)
+        skip();
+    sample made = sample_make(MBD_I64, 1, 1, LAYOUT_DENSE, SCALE_NONE);
+    int64_t out = 0;
+    EXPECT_ERROR(mbd_bag(made.table, mbd_ids32(ids, count), NULL, &out, &test_error),
+                 MBD_ERROR_ARGUMENT, "at most 2^31");
+    assert_int_equal(munmap(ids, (size_t)count * 4), 0);
+    sample_free(&made);
+}
+
+VARIANT_TEST(long_bags_do_not_depend_on_threads, check_long_bags)
+VARIANT_TEST(infinite_weights_give_infinities, check_infinite_weights)
 VARIANT_TEST(every_tail_matches_the_reference, check_widths)
 VARIANT_TEST(every_layout_and_scale_matches_the_reference, check_layouts)
 VARIANT_TEST(the_first_bad_id_is_named, check_bad_ids)
@@ -253,6 +370,10 @@ int main(void) {
         cmocka_unit_test(every_layout_and_scale_matches_the_reference),
         cmocka_unit_test(the_first_bad_id_is_named),
         cmocka_unit_test(nan_and_infinity_propagate),
+        cmocka_unit_test(infinite_weights_give_infinities),
+        cmocka_unit_test(long_bags_do_not_depend_on_threads),
+        cmocka_unit_test(threads_share_one_long_bag),
+        cmocka_unit_test(a_sum_of_integers_has_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

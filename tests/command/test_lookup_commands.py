@@ -109,6 +109,12 @@ def test_weights(printed, small, weights):
         assert printed("bag", small, "--weights", weights, "--ids", *ids) == [[3.5, 6], [7, 8]]
 
 
+def test_weights_of_an_f64_table_are_f64(saved, npy):
+    table = npy("table", np.float64([[1], [2]]))
+    result = saved("bag", table, "--ids", "0\n1", "--weights", "0.1\n1e300")
+    assert result.tolist() == [[0.1], [2e300]]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -11,6 +11,7 @@
 /* One for each family. They check the current instruction set. */
 void check_ids(void);
 void check_lookups(void);
+void check_wide_lookups(void);
 void check_gates(void);
 void check_float_products(void);
 void check_code_products(void);

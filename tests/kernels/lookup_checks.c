@@ -105,9 +105,9 @@ static void expect_bag(const matrix *table, mbd_combine combine, const mbd_looku
  * weights. Returns the ones that the rows must get in the end. */
 static const float *vary_weights(const matrix *table, const int *picks, int64_t count, float *given,
                                  mbd_lookup *lookup) {
-    const int64_t way = mbd_kernels_read_row_scales(table->format) ? random_below(3) : 0;
+    const int64_t way = random_below(mbd_kernels_read_row_scales(table->format) ? 3 : 2);
     if (way == 1) {
-        lookup->common_weight = random_float();
+        lookup->common_weight = random_below(4) ? 1 : random_float();
         for (int64_t i = 0; i < count; i++)
             given[i] = lookup->common_weight;
     }
@@ -216,6 +216,57 @@ void check_lookups(void) {
                 check_lookup(&table, MBD_COMBINE_SUM, cut + 64, width - cut - 128);
         }
     }
+}
+
+static void check_wide_step(mbd_format format, mbd_wide_step step, int64_t width) {
+    enum { MOST_ROWS = 9 };
+    begin_case("step %d on %s, width %" PRId64, step, mbd_format_name(format), width);
+    const int64_t size = mbd_value_bytes(format);
+    const int64_t count = 1 + random_below(MOST_ROWS);
+    const uint8_t *rows[MOST_ROWS + MBD_LOOKAHEAD];
+    double weights[MOST_ROWS];
+    uint8_t *data = random_bytes(count * width * size);
+    for (int64_t i = 0; format == MBD_F64 && i < count * width; i++)
+        mbd_store_f64(data + 8 * i, random_below(50) ? random_float() : NAN);
+    for (int64_t r = 0; r < count + MBD_LOOKAHEAD; r++) {
+        rows[r] = data + r % count * width * size;
+        weights[r % count] = random_float();
+    }
+    void *totals = memset(room_for(MBD_U64, width), 0, (size_t)width * 8);
+    int64_t *highs = memset(room_for(MBD_I64, width), 0, (size_t)width * 8);
+    mbd_current_kernels()->wide(
+        &(mbd_wide_lookup){format, step, rows, weights, count, width, totals, highs});
+    const bool is_signed = format == MBD_I32 || format == MBD_I64;
+    for (int64_t column = 0; column < width; column++) {
+        __extension__ __int128 exact = 0, high = 0;
+        double real = 0, magnitude = 0;
+        for (int64_t r = 0; r < count; r++) {
+            const uint8_t *at = rows[r] + column * size;
+            __extension__ __int128 value = size == 8 ? mbd_load_u64(at) : mbd_load_u32(at);
+            if (is_signed)
+                value = size == 8 ? (int64_t)value : (int32_t)value;
+            const double number = format == MBD_F64 ? mbd_load_f64(at) : (double)value;
+            exact = step == MBD_WIDE_EXACT_SUM ? exact + value : value > exact ? value : exact;
+            high += value >> 32;
+            real = step == MBD_WIDE_SUM ? real + weights[r] * number : larger(real, number);
+            magnitude += isnan(number) ? 0 : fabs(number);
+        }
+        if (format == MBD_F64 || step == MBD_WIDE_SUM)
+            expect_close(column, ((double *)totals)[column], real, 1e-14 * magnitude);
+        else
+            EXPECT(((uint64_t *)totals)[column] == (uint64_t)exact);
+        EXPECT(highs[column] == (step == MBD_WIDE_EXACT_SUM && size == 8 ? high : 0));
+    }
+}
+
+void check_wide_lookups(void) {
+    if (!IS_DUE(mbd_current_kernels()->wide))
+        return;
+    for (mbd_format format = MBD_FORMAT_AUTO + 1; format < MBD_FORMAT_END; format++)
+        for (mbd_wide_step step = 0; mbd_is_wide(format) && step <= MBD_WIDE_MAX; step++)
+            for (int64_t width = 1; width < 140; width += width < 18 ? 1 : 23)
+                if (format != MBD_F64 || step != MBD_WIDE_EXACT_SUM)
+                    check_wide_step(format, step, width);
 }
 
 void check_gates(void) {

@@ -71,6 +71,7 @@ static void check_set(const char *name) {
     cases = 0;
     check_ids();
     check_lookups();
+    check_wide_lookups();
     check_gates();
     check_float_products();
     check_code_products();

@@ -252,6 +252,16 @@ def test_autograd_sees_that_out_was_overwritten():
         loss.backward()
 
 
+def test_a_subclass_answers_for_itself():
+    class Needy(torch.Tensor):
+        requires_grad = True
+
+    table = mb.Table(T)
+    assert_same(table.gemv(torch.ones(2)), T.sum(1))
+    with pytest.raises(RuntimeError, match="x requires a gradient"):
+        table.gemv(torch.ones(2).as_subclass(Needy))
+
+
 def test_inference_tensors():
     with torch.inference_mode():
         table, out = mb.Table(torch.tensor(T)), torch.zeros(1, 2)

@@ -61,7 +61,7 @@ REFUSALS = {
         "t.bag([0], mode=0)": "mode must be a str",
         "t.bag([0], padding_id=0.5)": "padding_id must be an integer",
         "t.bag([0], weights=['a'])": "weights has values of type",
-        "t.gated_mean([[0]], ones, ones, bias='a')": "real number",
+        "t.gated_mean([[0]], ones, ones, bias='a')": "bias must be a number",
         "t.gemv(ones, 'i8')": "exact must be a bool",
         "t.gemv(np.ones(2, complex))": "complex128",
         "t.gemv(torch.ones(2, dtype=torch.cfloat).conj())": "complex64",

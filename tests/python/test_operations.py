@@ -175,3 +175,18 @@ def test_integer_sums_are_exact_or_refused(dtype, width):
         else:
             with pytest.raises(ValueError, match="cannot hold"):
                 mb.Table(rows).bag([[0, 1, 2]])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_wide_tables_keep_the_precision_of_weights(dtype):
+    table = mb.Table(np.array([[1], [3]], dtype))
+    for weights in ([0.1, 1e300], np.float32([0.1, 2])):
+        found = table.bag([0, 1], [0, 1], weights=weights)
+        assert found.tolist() == [[float(weights[0])], [3 * float(weights[1])]]
+
+
+def test_vast_weights_overflow_only_where_the_result_does():
+    scaled = mb.Table(np.zeros((2, 8), np.uint8), scale=np.float32([3e38, 1]))
+    assert_same(scaled.bag([0], weights=[-1e30]), np.zeros(8))
+    rowwise = mb.Table(np.float32([[-8, 0, 7, 0] * 2])).convert("rowwise_u4")
+    assert_same(rowwise.bag([0], weights=[3e38]), [-np.inf, 0, np.inf, 0] * 2)
