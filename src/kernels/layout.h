@@ -18,6 +18,8 @@ enum {
     MBD_BIT_SLACK = 32, /* the bytes after its last group that a kernel may read or overwrite */
     MBD_WINDOW_BYTES = 16,
     MBD_WINDOW_WORDS = 4,
+    MBD_SHEET_BYTES = 64,
+    MBD_SHEET_RECORDS = 16,   /* the fewest that move as sheets */
     MBD_MOST_COLUMNS = 8,     /* of a window */
     MBD_TILE_BYTES = 8 << 10, /* what callers take at a time, and so how far kernels look ahead */
     MBD_PICK_NONE = 0x80,
@@ -42,6 +44,23 @@ typedef struct mbd_window {
     /* For each byte of the words its place in the window, and the reverse; or MBD_PICK_NONE. */
     uint8_t to_words[MBD_WINDOW_BYTES], to_window[MBD_WINDOW_BYTES];
 } mbd_window;
+
+enum { MBD_WHOLE_WORD, MBD_WHOLE_LONG, MBD_NARROW_FIELDS };
+
+/* A whole record of up to 64 bytes, for the sets that move it in one transposition. Its stride is a
+ * multiple of 4, and each field's offset a multiple of its size. */
+typedef struct mbd_sheet {
+    int stride;
+    uint8_t size[MBD_SHEET_BYTES]; /* of the field that begins at each offset, or 0 */
+    /* Set by mbd_finish_sheet. */
+    int longs;               /* 2, 4 or 8: the 64-bit lanes that a record is spread over */
+    uint64_t contents;       /* for each kind of content, a bit for each word */
+    uint64_t filled;         /* the fields' bytes among a vector's 8 / longs records */
+    uint8_t order[2][2][16]; /* for reading and for writing: what spreads them, or closes them up */
+} mbd_sheet;
+
+/* Completes a sheet that has its stride and sizes. */
+void mbd_finish_sheet(mbd_sheet *sheet);
 
 /* Columns that are not plain arrays but lie in an aosoa, whose lanes are a multiple of 8. */
 typedef struct mbd_blocks {
@@ -85,6 +104,10 @@ typedef struct mbd_layout_kernels {
      * `count` is a multiple of their lanes and the stride is no less than a window. */
     void (*move_window)(bool writes, uint8_t *const *columns, uint8_t *records,
                         const mbd_window *window, mbd_blocks blocks, int64_t count);
+
+    /* Touches only the fields' bytes. `columns` is by offset. NULL where windows are quicker. */
+    void (*move_sheet)(bool writes, uint8_t *const *columns, uint8_t *records,
+                       const mbd_sheet *sheet, int64_t count);
 
     /* Writes whole, aligned cache lines past the caches. Other threads may not see them until
      * finish_lines. Both are NULL where there are no such stores. */

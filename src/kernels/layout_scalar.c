@@ -83,6 +83,34 @@ static void move_window(bool writes, uint8_t *const *columns, uint8_t *records,
         }
 }
 
+void mbd_finish_sheet(mbd_sheet *sheet) {
+    const int words = sheet->stride / 4;
+    const int longs = sheet->longs = words <= 4 ? 2 : words <= 8 ? 4 : 8;
+    const int records = 8 / longs;
+    sheet->contents = 0;
+    for (int at = 0; at < sheet->stride; at++) {
+        const int size = sheet->size[at];
+        const int content = size == 8   ? MBD_WHOLE_LONG
+                            : size == 4 ? MBD_WHOLE_WORD
+                                        : MBD_NARROW_FIELDS;
+        sheet->contents |= (uint64_t)(size > 0) << (MBD_SHEET_BYTES / 4 * content + at / 4);
+    }
+    sheet->filled = 0;
+    for (int at = 0; at < records * sheet->stride; at++)
+        sheet->filled |= ((UINT64_C(1) << sheet->size[at % sheet->stride]) - 1) << at;
+    /* Spread out, two vectors of records are 16 longs: the even ones in one, the odd in another. */
+    for (int n = 0; n < 16; n++) {
+        for (int half = 0; half < 2; half++) {
+            const int word = n % longs * 2 + half;
+            const int closed = n % 8 / longs * words + word;
+            const int spread = n / 2 * 2 + half;
+            sheet->order[0][n % 2][spread] = (uint8_t)(n / 8 * 16 + closed);
+            if (word < words)
+                sheet->order[1][n / 8][closed] = (uint8_t)(n % 2 * 16 + spread);
+        }
+    }
+}
+
 const mbd_layout_kernels mbd_layout_kernels_scalar = {VALUE_KERNELS,
                                                       .split = split,
                                                       .join = join,

@@ -22,6 +22,36 @@ MBD_INLINE void take_planes(int size, uint8_t *planes[8], uint8_t *const *given,
         planes[k] = k <= size / 2 || k < bytes ? given[k] : NULL;
 }
 
+#ifdef MBD_PERMUTES_VECTORS
+
+/* Whole vectors load more quickly, but leave a plane's pieces of 16 / size bytes out of order. */
+MBD_INLINE vint load_values(const uint8_t *from, int size, int k) {
+    (void)size;
+    return vi_load(from + VECTOR_BYTES * k);
+}
+
+MBD_INLINE vint in_plane_order(vint plane, int size) {
+    typedef uint16_t vshorts __attribute__((vector_size(VECTOR_BYTES)));
+    const vshorts i = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                       16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+    const vshorts piece = i / (uint16_t)(8 / size); /* an order's higher shorts do not count */
+    return vi_permute(16 / size, plane, (vint)(piece % 4 * (uint16_t)size + piece / 4));
+}
+
+#else
+
+/* Each block of a vector has a block of the planes to itself. */
+MBD_INLINE vint load_values(const uint8_t *from, int size, int k) {
+    return vi_load_blocks(from + 16 * k, 16 * size);
+}
+
+MBD_INLINE vint in_plane_order(vint plane, int size) {
+    (void)size;
+    return plane;
+}
+
+#endif
+
 /* These two take at least a vector of bytes. The last step overlaps the one before it. */
 MBD_INLINE void split_of(int size, uint8_t *const *given, const uint8_t *values, int bytes,
                          int64_t count) {
@@ -37,12 +67,12 @@ MBD_INLINE void split_of(int size, uint8_t *const *given, const uint8_t *values,
         vint v[8];
         MBD_UNROLL
         for (int k = 0; k < size; k++)
-            v[k] = vi_pick_bytes(vi_load_blocks(from + 16 * k, 16 * size), order);
+            v[k] = vi_pick_bytes(load_values(from, size, k), order);
         interleave_rows(v, size, 16 / size);
         MBD_UNROLL
         for (int k = 0; k < size; k++)
             if (k <= size / 2 || k < bytes)
-                vi_store(planes[k] + i, v[k]);
+                vi_store(planes[k] + i, in_plane_order(v[k], size));
     }
 }
 

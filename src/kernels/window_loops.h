@@ -259,7 +259,8 @@ static __attribute__((noinline)) void write_pass(const window_pass *pass,
 
 static void move_window(bool writes, uint8_t *const *columns, uint8_t *records,
                         const mbd_window *window, mbd_blocks blocks, int64_t count) {
-    if (LANES > 8 && blocks.lanes % LANES) {
+    /* Windows move 16 bytes at a time, and so gain nothing from more than two blocks. */
+    if (LANES > 8 && (!window->is_woven || blocks.lanes % LANES)) {
         NARROWER.move_window(writes, columns, records, window, blocks, count);
         return;
     }
@@ -273,16 +274,19 @@ static void move_window(bool writes, uint8_t *const *columns, uint8_t *records,
     pass.steps = pass.spacing == 1 ? done / LANES : done / blocks.lanes;
     for (; pass.first < pass.spacing * LANES; pass.first += LANES) {
         pass.records = records + pass.first * window->stride;
-        if (window->is_woven)
+        if (LANES > 8 || window->is_woven)
             weave_pass(writes, &pass, window);
         else
             (writes ? write_pass : read_pass)(&pass, window);
     }
     if (done == count)
         return;
+    /* One more step, which overlaps the one before it, is quicker than a narrower set's. */
+    const bool overlaps = done && !spare;
+    const int64_t first = overlaps ? count - LANES : done;
     uint8_t *rest[MBD_MOST_COLUMNS];
     for (int k = 0; k < window->columns; k++)
-        rest[k] = columns[k] + done * window->size[k];
-    NARROWER.move_window(writes, rest, records + done * window->stride, window, blocks,
-                         count - done);
+        rest[k] = columns[k] + first * window->size[k];
+    (overlaps ? move_window : NARROWER.move_window)(writes, rest, records + first * window->stride,
+                                                    window, blocks, count - first);
 }

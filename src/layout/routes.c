@@ -177,14 +177,17 @@ static void finish_pair(mbd_transfer *transfer, mbd_pair *pair) {
         transfer->calls_user |= column->view && column->view->info.layout->calls_user;
         transfer->has_strides |= !pair->in_window[end] &&
                                  (column->access == MBD_ACCESS_RUNS || column->field->plane > 1);
-        transfer->is_one_pass &= !pair->bundled[end] && pair->route != MBD_ROUTE_STRIP;
+        transfer->is_one_window &= !pair->bundled[end] && pair->route != MBD_ROUTE_STRIP;
     }
+    transfer->is_one_sheet &= pair->route != MBD_ROUTE_STRIP;
     transfer->has_mirrors |= pair->route == MBD_ROUTE_MIRROR;
     transfer->has_loners |= pair->route == MBD_ROUTE_ALONE;
     if (pair->route >= MBD_ROUTE_TOGETHER)
         transfer->together_bytes += mbd_max(pair->ends[MBD_FROM].size, pair->ends[MBD_TO].size);
     if (pair->route != MBD_ROUTE_TOGETHER)
         return;
+    const mbd_column *to = &pair->ends[MBD_TO];
+    transfer->fills_planes |= to->access == MBD_ACCESS_PLANES && !to->field->plane;
     if (!pair->recoding.count &&
         (has_only_windows(pair, MBD_FROM) || has_only_windows(pair, MBD_TO)))
         pair->route = MBD_ROUTE_WINDOWS;
@@ -229,12 +232,16 @@ void mbd_plan_routes(mbd_transfer *transfer) {
             }
             mbd_find_windows(&transfer->ends[end], sorted + i, length, end, sorted + count);
         }
+        mbd_find_sheet(transfer, end);
     }
     transfer->blocks = find_blocks(transfer);
-    transfer->is_one_pass =
-        transfer->ends[MBD_FROM].window_count + transfer->ends[MBD_TO].window_count == 1;
+    const mbd_transfer_end *from = &transfer->ends[MBD_FROM], *to = &transfer->ends[MBD_TO];
+    transfer->is_one_window = from->window_count + to->window_count == 1;
+    transfer->is_one_sheet =
+        (from->sheet.stride && !to->window_count) || (to->sheet.stride && !from->window_count);
     for (int i = 0; i < count; i++)
         finish_pair(transfer, &transfer->pairs[i]);
-    transfer->is_one_pass &= !transfer->buffered_pairs;
+    transfer->is_one_window &= !transfer->buffered_pairs;
+    transfer->is_one_sheet &= !transfer->buffered_pairs;
     transfer->chunk = chunk_length(transfer);
 }

@@ -146,12 +146,10 @@ static void move_bundle(const worker *at, const mbd_pair *pair, int end, uint8_t
         at->job->kernels->split(planes, words, bytes == 2 ? 2 : 4, bytes, at->tiles[end].count);
 }
 
-static void look_ahead_of_word(const worker *at, const mbd_pair *pair, int end) {
-    for (; pair; pair = pair->next_byte[end]) {
-        look_ahead(at, pair, end);
-        if (needs_only_windows(at, pair) && !pair->in_window[!end])
-            look_ahead(at, pair, !end);
-    }
+static void look_ahead_of_field(const worker *at, const mbd_pair *pair, int end) {
+    look_ahead(at, pair, end);
+    if (needs_only_windows(at, pair) && !pair->in_window[!end])
+        look_ahead(at, pair, !end);
 }
 
 static void move_window(const worker *at, const mbd_pair_window *window, int end) {
@@ -163,8 +161,9 @@ static void move_window(const worker *at, const mbd_pair_window *window, int end
             columns[k] = columns[k - 1];
             continue;
         }
-        if (at->prefetches[MBD_FROM])
-            look_ahead_of_word(at, pair, end);
+        for (const mbd_pair *field = pair; field && at->prefetches[MBD_FROM];
+             field = field->next_byte[end])
+            look_ahead_of_field(at, field, end);
         if (pair->bundled[end]) {
             columns[k] = at->buffers[k / 2] + k % 2 * 4 * at->job->together_tile;
             bundles |= 1U << k;
@@ -185,8 +184,28 @@ static void move_window(const worker *at, const mbd_pair_window *window, int end
                     columns[__builtin_ctz(bundles)]);
 }
 
+static void move_sheet(const worker *at, int end) {
+    const mbd_transfer_end *side = &at->transfer->ends[end];
+    uint8_t *columns[MBD_SHEET_BYTES];
+    for (int i = 0; i < side->sheet_fields; i++) {
+        const mbd_pair *pair = side->sheet_pairs[i];
+        if (at->prefetches[MBD_FROM])
+            look_ahead_of_field(at, pair, end);
+        columns[pair->ends[end].field->offset] = plain_codes(at, pair, end);
+    }
+    uint8_t *records =
+        side->sheet_pairs[0]->ends[end].start + at->tiles[end].first * side->sheet.stride;
+    at->job->kernels->move_sheet(end == MBD_TO, columns, records, &side->sheet,
+                                 at->tiles[end].count);
+}
+
 static void move_windows(const worker *at, int end) {
     const mbd_transfer_end *side = &at->transfer->ends[end];
+    if (side->sheet.stride && at->job->kernels->move_sheet && !at->blocks.lanes &&
+        at->tiles[end].count >= MBD_SHEET_RECORDS) {
+        move_sheet(at, end);
+        return;
+    }
     for (int i = 0; i < side->window_count; i++)
         move_window(at, &side->windows[i], end);
 }
@@ -257,7 +276,10 @@ static mbd_status move_tile_through_outlet(worker *at) {
 static mbd_status move_together(worker *at, int64_t first, int64_t end) {
     const mbd_transfer *transfer = at->transfer;
     const int64_t tile = at->job->together_tile;
-    const bool is_one_pass = !at->outlet && transfer->is_one_pass;
+    const bool is_one_pass =
+        at->job->from_memory
+            ? transfer->is_one_window && !at->outlet
+            : transfer->is_one_window || (transfer->is_one_sheet && at->job->kernels->move_sheet);
     for (; first < end; first += at->tiles[MBD_TO].count) {
         begin_tile(at, first, tile_length(first, end, is_one_pass ? end : tile));
         if (at->outlet && at->tiles[MBD_TO].count == tile)
@@ -359,15 +381,16 @@ static void choose_tile(job *work) {
     const bool is_direct =
         transfer->buffered_pairs <= transfer->pair_count / 16 || transfer->blocks.lanes;
     work->from_memory = from_memory;
-    work->prefetches = from_memory && (is_direct || transfer->has_strides);
+    work->prefetches =
+        from_memory && (is_direct || transfer->has_strides || transfer->fills_planes);
     int64_t tile = from_memory ? MBD_LONGEST_TILE : 1024;
     while (tile > LEAST_TOGETHER_TILE &&
            tile * transfer->together_bytes > (from_memory ? L2_TILE_BYTES : L1_TILE_BYTES))
         tile /= 2;
-    const int64_t shortest =
-        transfer->together_bytes <= MBD_CACHE_LINE ? 2 * MBD_TILE_STEP : MBD_TILE_STEP;
+    const bool is_short = transfer->together_bytes <= MBD_CACHE_LINE;
+    const int64_t shortest = is_short ? 2 * MBD_TILE_STEP : MBD_TILE_STEP;
     if (work->prefetches)
-        tile = is_direct ? shortest : LEAST_TOGETHER_TILE;
+        tile = is_direct || (transfer->fills_planes && is_short) ? shortest : LEAST_TOGETHER_TILE;
     /* A few records with very many fields should not need room for a whole tile. */
     while (tile > 1 && tile / 2 >= transfer->count)
         tile /= 2;

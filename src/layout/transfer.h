@@ -59,6 +59,10 @@ typedef struct mbd_transfer_end {
     bool is_struct;
     mbd_pair_window *windows;
     int window_count;
+    /* The same fields as one sheet, if its stride is not 0. */
+    mbd_sheet sheet;
+    int sheet_fields;
+    mbd_pair *sheet_pairs[MBD_SHEET_BYTES];
 } mbd_transfer_end;
 
 /* It is one allocation, to be freed with free, and for one call at a time. */
@@ -82,8 +86,9 @@ typedef struct mbd_transfer {
     int64_t record_bytes;   /* all its codes, at both ends */
     int64_t chunk;          /* the records that a thread takes at a time */
     bool shares_target;     /* with fields or gaps that those that go together must not touch */
-    bool is_one_pass;       /* those go through a single window, and so need no tiles */
-    bool has_strides;       /* a column outside the windows is in short runs, a stride apart */
+    bool is_one_window, is_one_sheet; /* those go through nothing else, and so need no tiles */
+    bool has_strides;  /* a column outside the windows is in short runs, a stride apart */
+    bool fills_planes; /* those include whole planes of bytes in the target */
     bool has_mirrors, has_loners, is_watched, calls_user;
 } mbd_transfer;
 
@@ -107,6 +112,9 @@ static inline bool mbd_follows(const mbd_pair *pair, const mbd_pair *before, int
  * many again. */
 void mbd_find_windows(mbd_transfer_end *side, mbd_pair *const *pairs, int count, int end,
                       mbd_pair **room);
+
+/* Describes the fields of all of an end's windows as a sheet, where they make one. */
+void mbd_find_sheet(mbd_transfer *transfer, int end);
 
 /* Completes a transfer whose pairs have only their ends. */
 void mbd_plan_routes(mbd_transfer *transfer);

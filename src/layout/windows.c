@@ -1,4 +1,4 @@
-/* Fitting the fields of a record into windows of 16 bytes. */
+/* Fitting the fields of a record into windows of 16 bytes, and into a sheet. */
 #include "layout/transfer.h"
 
 /* Of a field, or of the bundle that it begins. */
@@ -144,4 +144,36 @@ void mbd_find_windows(mbd_transfer_end *side, mbd_pair *const *pairs, int count,
         if (length > 1 || pairs[i]->bundled[end])
             side->windows[side->window_count++] = make_window(pairs + i, length, bytes, end);
     }
+}
+
+/* A record of just over 32 bytes leaves nearly half of a sheet's lanes empty, and full windows are
+ * then quicker. So is weaving. */
+static bool prefers_windows(const mbd_transfer_end *side) {
+    bool are_full = true;
+    for (int i = 0; i < side->window_count; i++)
+        are_full &= side->windows[i].shape.is_full;
+    const mbd_window *first = &side->windows[0].shape;
+    return first->is_woven || (are_full && first->stride > 32 && first->stride <= 40);
+}
+
+void mbd_find_sheet(mbd_transfer *transfer, int end) {
+    mbd_transfer_end *side = &transfer->ends[end];
+    side->sheet = (mbd_sheet){0};
+    side->sheet_fields = 0;
+    if (!side->window_count || prefers_windows(side))
+        return;
+    const mbd_segment *segment = side->windows[0].pairs[0]->ends[end].segment;
+    if (segment->block > MBD_SHEET_BYTES || segment->block % 4)
+        return;
+    for (mbd_pair *pair = transfer->pairs; pair < transfer->pairs + transfer->pair_count; pair++) {
+        const mbd_column *column = &pair->ends[end];
+        if (!pair->in_window[end])
+            continue;
+        if (column->segment != segment || column->field->offset % column->size)
+            return;
+        side->sheet.size[column->field->offset] = (uint8_t)column->size;
+        side->sheet_pairs[side->sheet_fields++] = pair;
+    }
+    side->sheet.stride = (int)segment->block;
+    mbd_finish_sheet(&side->sheet);
 }

@@ -96,6 +96,25 @@ static inline __m512i align_longs(__m512i high, __m512i low, int lanes) {
     return result;
 }
 
+#undef _mm512_srav_epi64
+#define _mm512_srav_epi64(v, bits) ((v) >> (bits))
+
+/* As the real ones do, these touch no byte outside their masks. */
+#undef _mm512_maskz_loadu_epi8
+#define _mm512_maskz_loadu_epi8(mask, at) load_masked(mask, at)
+static inline __m512i load_masked(uint64_t mask, const uint8_t *at) {
+    __m512i result = {0};
+    for (; mask; mask &= mask - 1)
+        ((uint8_t *)&result)[__builtin_ctzll(mask)] = at[__builtin_ctzll(mask)];
+    return result;
+}
+#undef _mm512_mask_storeu_epi8
+#define _mm512_mask_storeu_epi8(at, mask, v) store_masked(at, mask, v)
+static inline void store_masked(uint8_t *at, uint64_t mask, __m512i v) {
+    for (; mask; mask &= mask - 1)
+        at[__builtin_ctzll(mask)] = ((const uint8_t *)&v)[__builtin_ctzll(mask)];
+}
+
 /* Subnormals become zero, NaNs become quiet, and the rest round to nearest even. */
 #undef _mm512_cvtneps_pbh
 #define _mm512_cvtneps_pbh(v) round_to_bf16(v)

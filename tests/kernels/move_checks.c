@@ -170,6 +170,43 @@ static void check_window(const mbd_layout_kernels *kernels, mbd_window window, b
     expect_bytes(values, wanted_values, column_bytes);
 }
 
+/* Aligned fields, with gaps, or else nothing but words. */
+static mbd_sheet random_sheet(void) {
+    mbd_sheet sheet = {.stride = 4 + 4 * (int)random_below(random_below(2) ? 8 : 16)};
+    const bool only_words = !random_below(4);
+    for (int at = 0, size = 0; at < sheet.stride; at += size) {
+        size = only_words ? 4 : 1 << random_below(4);
+        while (at % size || at + size > sheet.stride)
+            size /= 2;
+        sheet.size[at] = (uint8_t)(only_words || random_below(4) ? size : 0);
+    }
+    mbd_finish_sheet(&sheet);
+    return sheet;
+}
+
+static void check_sheet(const mbd_layout_kernels *kernels, mbd_sheet sheet, bool writes) {
+    const int64_t count = MBD_SHEET_RECORDS + random_below(40);
+    const int64_t bytes = count * sheet.stride;
+    begin_case("%s %" PRId64 " sheets of %d bytes, filled %016" PRIx64,
+               writes ? "writing" : "reading", count, sheet.stride, sheet.filled);
+    uint8_t *records = random_bytes(bytes);
+    uint8_t *values = random_bytes(bytes);
+    uint8_t *wanted_records = copy_of(records, bytes);
+    uint8_t *wanted_values = copy_of(values, bytes);
+    uint8_t *columns[MBD_SHEET_BYTES];
+    for (int at = 0; at < sheet.stride; at++) {
+        columns[at] = sheet.size[at] ? values + at * count : NULL;
+        for (int64_t i = 0; i < count; i++) {
+            uint8_t *field = wanted_records + i * sheet.stride + at;
+            uint8_t *value = wanted_values + at * count + i * sheet.size[at];
+            memcpy(writes ? field : value, writes ? value : field, sheet.size[at]);
+        }
+    }
+    kernels->move_sheet(writes, columns, records, &sheet, count);
+    expect_bytes(records, wanted_records, bytes);
+    expect_bytes(values, wanted_values, bytes);
+}
+
 static void check_lines(const mbd_layout_kernels *kernels) {
     enum { BYTES = 5 * MBD_CACHE_LINE };
     begin_case("lines written past the caches");
@@ -201,6 +238,9 @@ void check_moves(void) {
         for (int round = 0; round < 63; round++)
             check_window(kernels, woven_window(round % 3 ? 8 : 4, 2 + round % 7), round % 3 < 2);
     }
+    if (IS_DUE(kernels->move_sheet))
+        for (int round = 0; round < 600; round++)
+            check_sheet(kernels, random_sheet(), round % 2);
     if (IS_DUE(kernels->write_lines))
         check_lines(kernels);
 }

@@ -1,8 +1,10 @@
 /* The kernels behind copies between layouts. */
 #include "kernels/bytes.h"
 
-#include "kernels/bit_loops.h"
+#include "kernels/bit_pack_loops.h"
+#include "kernels/bit_unpack_loops.h"
 #include "kernels/plane_loops.h"
+#include "kernels/sheet_loops.h"
 #include "kernels/value_loops.h"
 #include "kernels/window_loops.h"
 #include "platform/pages.h"
@@ -26,6 +28,9 @@ const mbd_layout_kernels MBD_FOR_ISA(mbd_layout_kernels) = {VALUE_KERNELS,
                                                             .unpack = unpack,
                                                             .unpack_floats = unpack_floats,
                                                             .move_window = move_window,
+#ifdef MBD_PERMUTES_VECTORS
+                                                            .move_sheet = move_sheet,
+#endif
                                                             .write_lines = write_lines,
                                                             .finish_lines = finish_lines};
 

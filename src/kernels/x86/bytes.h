@@ -92,6 +92,7 @@ MBD_INLINE vint vi_fill_unpicked(vint picked, vint rest, vint order) {
     return _mm512_mask_blend_epi8(_mm512_movepi8_mask(order), picked, rest);
 }
 
+/* Here a word need not fit, and its higher bytes are dropped. */
 MBD_INLINE void vi_store_narrow(void *at, vint v, int size) {
     if (size == 2)
         _mm256_storeu_si256(at, _mm512_cvtepi32_epi16(v));
@@ -106,6 +107,38 @@ MBD_INLINE void vi_store_shorts_as_bytes(void *at, vint v, bool is_signed) {
 
 MBD_INLINE vids vids_previous(vids before, vids v) {
     return (vids)_mm512_alignr_epi64((vint)v, (vint)before, 7);
+}
+
+/* Moves across a whole vector, and operations on only some lanes, which only this set has */
+
+#define MBD_PERMUTES_VECTORS
+
+/* Lane i, of 2, 4 or 8 bytes, becomes lane order[i]. Only the low bits of that count. */
+MBD_INLINE vint vi_permute(int size, vint v, vint order) {
+    return size == 2   ? _mm512_permutexvar_epi16(order, v)
+           : size == 4 ? _mm512_permutexvar_epi32(order, v)
+                       : _mm512_permutexvar_epi64(order, v);
+}
+
+/* The same for the words of a, followed by those of b. */
+MBD_INLINE vint vi_permute_two(vint a, vint b, vint order) {
+    return _mm512_permutex2var_epi32(a, order, b);
+}
+
+/* These touch only the bytes whose bits are set. The others are loaded as 0. */
+MBD_INLINE vint vi_load_where(const void *at, uint64_t bytes) {
+    return _mm512_maskz_loadu_epi8(bytes, at);
+}
+MBD_INLINE void vi_store_where(void *at, vint v, uint64_t bytes) {
+    _mm512_mask_storeu_epi8(at, bytes, v);
+}
+
+MBD_INLINE vint vi_add_where_greater(vint v, vint added, vint a, vint b) {
+    return _mm512_mask_add_epi32(v, _mm512_cmpgt_epi32_mask(a, b), v, added);
+}
+
+MBD_INLINE vids vids_shift_each_right_signed(vids v, vids bits) {
+    return (vids)_mm512_srav_epi64((vint)v, (vint)bits);
 }
 
 #endif
