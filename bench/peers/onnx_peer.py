@@ -106,7 +106,8 @@ class OnnxRuntime:
             nodes = []
             constants: dict[str, Array] = {}
             for copy in range(copies):
-                own = {f"w{copy}_{part}": array for part, array in enumerate(weights)}
+                # The runtime keeps only one of the weights that are alike, which is then in cache.
+                own = {f"w{copy}_{i}": np.roll(array, copy, 0) for i, array in enumerate(weights)}
                 constants |= own
                 nodes.append(
                     self.onnx.helper.make_node(

@@ -3,6 +3,8 @@
 #ifndef MBD_KERNELS_STAGED_PRODUCT_LOOPS_H
 #define MBD_KERNELS_STAGED_PRODUCT_LOOPS_H
 
+#include "platform/pages.h"
+
 /* With few vectors, rows are taken from this many distant places at once: a core reads several
  * streams faster than it reads one. Loops with much to decode also ask for each stream's bytes
  * ahead. */
@@ -13,6 +15,14 @@ MBD_INLINE void choose_rows(const mbd_float_product *product, int64_t first, int
                             int64_t rows[STREAMS]) {
     for (int r = 0; r < STREAMS; r++)
         rows[r] = mbd_min(first + r * spacing, product->rows.count - 1);
+}
+
+/* For a format without blocks, whether the vector at this column begins another line's worth. */
+MBD_INLINE bool begins_line(mbd_format format, int64_t column) {
+    return mbd_column_bytes(format, LANES) >= MBD_CACHE_LINE ||
+           (uint64_t)column %
+                   (uint64_t)(MBD_CACHE_LINE * LANES / mbd_column_bytes(format, LANES)) ==
+               0;
 }
 
 enum {
@@ -84,15 +94,6 @@ MBD_INLINE int tile_vectors(int64_t left) {
                                          : left);
 }
 
-MBD_INLINE void clear_tile(int vectors, vfloat sums[TILE_VECTORS][TILE_SUMS]) {
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        MBD_UNROLL
-        for (int i = 0; i < TILE_SUMS; i++)
-            sums[v][i] = vf_all(0);
-    }
-}
-
 /* Lane r of each block is the sum of that block of sums[r]. */
 MBD_INLINE vfloat fold_sums(const vfloat sums[4]) {
     vfloat pairs[2];
@@ -106,9 +107,14 @@ MBD_INLINE vfloat fold_sums(const vfloat sums[4]) {
     return vf_add(vf_from_bits(vi_interleave(8, a, b, 0)), vf_from_bits(vi_interleave(8, a, b, 1)));
 }
 
-enum { STAGED_TILES = STAGED_ROWS / TILE_SUMS };
+enum {
+    STAGED_TILES = STAGED_ROWS / TILE_SUMS,
+    /* With few registers a tile is short, and leaves half of the asking to the next. */
+    SHARING_TILES = REGISTERS == 16 ? 2 : 1,
+    ASKED_ROWS = TILE_SUMS / SHARING_TILES,
+};
 
-/* Four staged rows and some vectors. Meanwhile it asks for the bytes that two of the rows, and one
+/* Four staged rows and some vectors. Meanwhile it asks for the bytes that ASKED_ROWS rows, and one
  * of the vectors, will need next. */
 typedef struct dot_tile {
     stage_row *rows;
@@ -116,18 +122,22 @@ typedef struct dot_tile {
     int64_t x_stride;
     int64_t columns;
     vfloat (*totals)[STAGED_TILES]; /* folded, for each vector; only the first of each is used */
-    const uint8_t *next_rows[2];
+    const uint8_t *next_rows[ASKED_ROWS];
     int64_t row_step;
     const uint8_t *next_x;
 } dot_tile;
 
 MBD_INLINE void multiply_dot_tile(int vectors, const dot_tile *tile) {
     vfloat sums[TILE_VECTORS][TILE_SUMS];
-    clear_tile(vectors, sums);
+    MBD_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        MBD_UNROLL
+        for (int r = 0; r < TILE_SUMS; r++)
+            sums[v][r] = vf_all(0);
+    }
     const dot_tile at = *tile;
     for (int64_t column = 0, byte = 0; column < at.columns; column += LANES, byte += at.row_step) {
-        prefetch_beyond(at.next_rows[0], byte);
-        prefetch_beyond(at.next_rows[1], byte);
+        prefetch_each(at.next_rows, ASKED_ROWS, byte);
         prefetch_beyond(at.next_x, column * (int64_t)sizeof(float));
         vfloat xs[TILE_VECTORS];
         MBD_UNROLL
@@ -171,12 +181,12 @@ typedef struct dot_stage {
     int64_t vector_bytes; /* about as many as LANES columns take in a row */
 } dot_stage;
 
-/* `next` is where the first row's next stage begins. Pairs of tiles share the asking for it. */
+/* `next` is where the first row's next stage begins. The tiles share the asking for it. */
 static void multiply_stage(dot_stage *stage, int64_t first, int64_t columns, const uint8_t *next) {
-    const int64_t pairs = mbd_max(1, mbd_divide_up(stage->vectors, TILE_VECTORS) / 2);
+    const int64_t passes = mbd_max(1, mbd_divide_up(stage->vectors, TILE_VECTORS) / SHARING_TILES);
     dot_tile tile = {.x_stride = stage->width,
                      .columns = columns,
-                     .row_step = mbd_divide_up(stage->vector_bytes, pairs)};
+                     .row_step = mbd_divide_up(stage->vector_bytes, passes)};
     for (int64_t done = 0, turn = 0, now = 0; done < stage->vectors; done += now, turn++) {
         now = tile_vectors(stage->vectors - done);
         tile.x = stage->x + done * stage->width + first;
@@ -187,10 +197,10 @@ static void multiply_stage(dot_stage *stage, int64_t first, int64_t columns, con
         for (int64_t r = 0; r < stage->row_count; r += TILE_SUMS) {
             tile.rows = stage->rows + r;
             tile.totals = (vfloat(*)[STAGED_TILES]) & stage->totals[done][r / TILE_SUMS];
-            for (int i = 0; i < 2; i++)
-                tile.next_rows[i] =
-                    address_beyond(next, (r + turn % 2 * 2 + i) * stage->stride +
-                                             turn / 2 * tile.row_step * (STAGED_COLUMNS / LANES));
+            for (int i = 0; i < ASKED_ROWS; i++)
+                tile.next_rows[i] = address_beyond(
+                    next, (r + turn % SHARING_TILES * ASKED_ROWS + i) * stage->stride +
+                              turn / SHARING_TILES * tile.row_step * (STAGED_COLUMNS / LANES));
             tile.next_x =
                 address_beyond(next_x, r / TILE_SUMS * stage->width * (int64_t)sizeof(float));
             multiply_any_dot_tile((int)now, &tile);

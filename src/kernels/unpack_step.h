@@ -26,6 +26,16 @@ MBD_INLINE bool has_minimum(mbd_format format) {
     return format == MBD_Q4_1 || format == MBD_Q5_1 || format == MBD_Q4_K || format == MBD_Q5_K;
 }
 
+/* With 16 floats to a register, a nibble can pick its value from a table, and is never unpacked. */
+MBD_INLINE bool looks_up_values(mbd_format format) {
+#ifdef MBD_LOOKS_UP_FLOATS
+    return format == MBD_Q4_0 || format == MBD_Q4_1 || format == MBD_IQ4_NL || format == MBD_Q4_K;
+#else
+    (void)format;
+    return false;
+#endif
+}
+
 /* How many columns share a scale. */
 MBD_INLINE int scale_columns(mbd_format format) {
     return format == MBD_Q6_K ? 16 : MBD_GROUP;
@@ -64,8 +74,10 @@ MBD_INLINE uint64_t k_sixes(const uint8_t *block, int minima) {
 }
 
 MBD_INLINE void scale_sixes(uint64_t sixes, vfloat factor, float *out) {
-    uint8_t bytes[16] = {0};
-    mbd_store_u64(bytes, sixes);
+    /* Made in a register, since a load cannot take its bytes from two stores without a wait. */
+    typedef uint64_t two_longs __attribute__((vector_size(16)));
+    const two_longs longs = {sixes, 0};
+    const uint8_t *bytes = (const uint8_t *)&longs;
     MBD_UNROLL
     for (int i = 0; i < SPAN_GROUPS; i += LANES)
         vf_store(out + i, vf_multiply(vf_from_int(vi_load_u8(bytes + i)), factor));
@@ -76,6 +88,8 @@ MBD_INLINE void unpack_k(mbd_format format, const uint8_t *block, unpacked *span
     scale_sixes(k_sixes(block, 0), vf_first_of_pairs(factors), span->scales);
     scale_sixes(k_sixes(block, 1), vf_multiply(vf_second_of_pairs(factors), vf_all(-1)),
                 span->biases);
+    if (looks_up_values(format))
+        return;
     MBD_UNROLL
     for (int at = 0; at < SPAN / 2; at += VECTOR_BYTES) {
         const vint nibbles = vi_load(block + mbd_formats[format].block_bytes - SPAN / 2 + at);
@@ -162,7 +176,8 @@ MBD_INLINE void unpack_span(mbd_format format, const uint8_t *at, size_t groups,
         unpack_q6_k(at, span);
     else if (is_k_quant(format))
         unpack_k(format, at, span);
-    for (size_t first = 0; !is_k_quant(format) && format != MBD_Q8_0 && first < groups;
+    for (size_t first = 0;
+         !is_k_quant(format) && format != MBD_Q8_0 && !looks_up_values(format) && first < groups;
          first += BLOCKS) {
         const uint8_t *starts[BLOCKS];
         MBD_UNROLL
@@ -206,23 +221,53 @@ MBD_INLINE vfloat unpacked_scale(mbd_format format, const unpacked *span, const 
 }
 
 /* Bit for bit as the codec gives them. Where a minimum is added, the product before it is exact. */
+MBD_INLINE vfloat scale_codes(mbd_format format, const unpacked *span, const uint8_t *at,
+                              size_t group, size_t vector, vfloat codes) {
+    if (mbd_is_bit_planes(format))
+        return codes;
+    const vfloat scale = unpacked_scale(format, span, at, group, vector);
+    if (!has_minimum(format))
+        return vf_multiply(codes, scale);
+    return vf_fma(codes, scale,
+                  is_k_quant(format)
+                      ? vf_all(span->biases[group])
+                      : vf_second_of_pairs(vf_load_f16_pairs(block_at(format, at, group))));
+}
+
+#ifdef MBD_LOOKS_UP_FLOATS
+MBD_INLINE void look_up_values(mbd_format format, const unpacked *span, const uint8_t *at,
+                               size_t group, vfloat values[2]) {
+    const vint codes = format == MBD_IQ4_NL ? vi_load_i8(mbd_iq4_values)
+                                            : (vint)(lane_numbers() - (format == MBD_Q4_0 ? 8 : 0));
+    const vfloat table = scale_codes(format, span, at, group, 0, vf_from_int(codes));
+    MBD_UNROLL
+    for (size_t half = 0; half < 2; half++) {
+        const bool high = format == MBD_Q4_K ? group % 2 : half;
+        const vint bytes =
+            vi_load_u8(format == MBD_Q4_K ? at + 16 + group / 2 * MBD_GROUP + half * LANES
+                                          : block_at(format, at, group + 1) - LANES);
+        values[half] = vf_look_up(table, high ? vi_shift_right(bytes, 4) : bytes);
+    }
+}
+#endif
+
 MBD_INLINE void unpacked_values(mbd_format format, const unpacked *span, const uint8_t *at,
                                 size_t group, vfloat values[GROUP_VECTORS]) {
-    MBD_UNROLL
-    for (size_t v = 0; v < GROUP_VECTORS; v++) {
-        values[v] = unpacked_codes(format, span, at, group, v);
-        if (mbd_is_bit_planes(format))
-            continue;
-        const vfloat scale = unpacked_scale(format, span, at, group, v);
-        if (!has_minimum(format)) {
-            values[v] = vf_multiply(values[v], scale);
-            continue;
-        }
-        const uint8_t *block = block_at(format, at, group);
-        values[v] = vf_fma(values[v], scale,
-                           is_k_quant(format) ? vf_all(span->biases[group])
-                                              : vf_second_of_pairs(vf_load_f16_pairs(block)));
+#ifdef MBD_LOOKS_UP_FLOATS
+    if (looks_up_values(format)) {
+        look_up_values(format, span, at, group, values);
+        return;
     }
+#endif
+    MBD_UNROLL
+    for (size_t v = 0; v < GROUP_VECTORS; v++)
+        values[v] =
+            scale_codes(format, span, at, group, v, unpacked_codes(format, span, at, group, v));
+}
+
+/* Groups that are decoded together, so that it is known which half of a byte each one takes. */
+MBD_INLINE size_t groups_together(mbd_format format) {
+    return looks_up_values(format) && is_k_quant(format) ? 2 : 1;
 }
 
 #endif

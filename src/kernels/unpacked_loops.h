@@ -124,7 +124,8 @@ typedef vfloat span_sums[STREAMS][2];
 MBD_INLINE void add_unpacked_group(mbd_format format, int vectors, const unpacked *span,
                                    const uint8_t *at, size_t group, vfloat xs[2][GROUP_VECTORS],
                                    vfloat sums[2]) {
-    if (vectors == 1 && !has_minimum(format) && !mbd_is_bit_planes(format)) {
+    if (vectors == 1 && !has_minimum(format) && !mbd_is_bit_planes(format) &&
+        !looks_up_values(format)) {
         const size_t run = (size_t)scale_columns(format) / LANES;
         vfloat part = vf_all(0);
         MBD_UNROLL
@@ -174,16 +175,19 @@ MBD_INLINE void multiply_unpacked_tile(mbd_format format, int vectors,
             unpack_span(format, starts[r] + offset, groups, &spans[r]);
         }
         ONE_AT_A_TIME
-        for (size_t group = 0; group < groups; group++, x += MBD_GROUP) {
-            vfloat xs[2][GROUP_VECTORS];
+        for (size_t first = 0; first < groups; first += groups_together(format)) {
             MBD_UNROLL
-            for (int i = 0; i < vectors * GROUP_VECTORS; i++)
-                xs[i / GROUP_VECTORS][i % GROUP_VECTORS] =
-                    vf_load(x + i / GROUP_VECTORS * width + i % GROUP_VECTORS * LANES);
-            MBD_UNROLL
-            for (int r = 0; r < STREAMS; r++)
-                add_unpacked_group(format, vectors, &spans[r], starts[r] + offset, group, xs,
-                                   sums[r]);
+            for (size_t next = 0; next < groups_together(format); next++, x += MBD_GROUP) {
+                vfloat xs[2][GROUP_VECTORS];
+                MBD_UNROLL
+                for (int i = 0; i < vectors * GROUP_VECTORS; i++)
+                    xs[i / GROUP_VECTORS][i % GROUP_VECTORS] =
+                        vf_load(x + i / GROUP_VECTORS * width + i % GROUP_VECTORS * LANES);
+                MBD_UNROLL
+                for (int r = 0; r < STREAMS; r++)
+                    add_unpacked_group(format, vectors, &spans[r], starts[r] + offset, first + next,
+                                       xs, sums[r]);
+            }
         }
     }
     MBD_UNROLL

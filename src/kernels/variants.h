@@ -55,6 +55,17 @@
 /* Begins the definition of what a file in families/ adds to its set. */
 #define MBD_FAMILY const mbd_isa_kernels MBD_FAMILY_NAME
 
+/* For loops with a constant bound, of at most 16, over arrays that must live in registers. */
+#ifdef __clang__
+#define MBD_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define MBD_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+/* For loops that gain too little from more copies to be worth compiling them. */
+#define ONE_AT_A_TIME _Pragma("GCC unroll 1")
+#define TWO_AT_A_TIME _Pragma("GCC unroll 2")
+
 /* Keeps a pointer as it is, where gcc would otherwise spend a register on each offset from it. */
 #define POINTER_PIN(pointer) __asm__("" : "+r"(pointer))
 
@@ -68,22 +79,17 @@ MBD_INLINE void prefetch_beyond(const uint8_t *start, int64_t bytes) {
     __builtin_prefetch(address_beyond(start, bytes));
 }
 
+MBD_INLINE void prefetch_each(const uint8_t *const *starts, int count, int64_t bytes) {
+    MBD_UNROLL
+    for (int i = 0; i < count; i++)
+        prefetch_beyond(starts[i], bytes);
+}
+
 /* The steps that it takes to read `count` rows, `per_step` at a time from streams that lie that
  * many steps apart. An odd number keeps the streams from meeting in the same sets of the caches. */
 MBD_INLINE int64_t stream_spacing(int64_t count, int64_t per_step) {
     const int64_t steps = mbd_divide_up(count, per_step);
     return steps < 64 ? steps : steps | 1;
 }
-
-/* For loops with a constant bound, of at most 16, over arrays that must live in registers. */
-#ifdef __clang__
-#define MBD_UNROLL _Pragma("clang loop unroll(full)")
-#else
-#define MBD_UNROLL _Pragma("GCC unroll 16")
-#endif
-
-/* For loops that gain too little from more copies to be worth compiling them. */
-#define ONE_AT_A_TIME _Pragma("GCC unroll 1")
-#define TWO_AT_A_TIME _Pragma("GCC unroll 2")
 
 #endif

@@ -103,6 +103,11 @@ MBD_INLINE vfloat vf_divide(vfloat a, vfloat b) {
     return a / b;
 }
 
+/* `test` is a comparison of vectors. */
+MBD_INLINE vfloat vf_choose(vsigned test, vfloat then, vfloat otherwise) {
+    return (vfloat)((test & (vsigned)then) | (~test & (vsigned)otherwise));
+}
+
 /* Zeroes all but the last `count` lanes. */
 MBD_INLINE vfloat vf_keep_last(vfloat v, int count) {
     return (vfloat)((vsigned)v & (lane_numbers() > LANES - 1 - count));

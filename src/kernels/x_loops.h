@@ -34,10 +34,6 @@ enum { X_BATCH = LANES * MBD_GROUP, MOST_X_WORDS = 4 + MBD_GROUP / 2 };
  * is worth 1, and its low 16 bits are 0. */
 #define X_CODE_BASE 0x4b400000
 
-MBD_INLINE vint choose_lanes(vsigned test, vfloat then, vfloat otherwise) {
-    return (vint)((test & (vsigned)then) | (~test & (vsigned)otherwise));
-}
-
 /* Returns the groups' scales. Values that are `whole` already have a scale of 1. */
 MBD_INLINE vfloat round_groups(const uint8_t *const starts[LANES], bool whole,
                                vint codes[MBD_GROUP]) {
@@ -53,9 +49,8 @@ MBD_INLINE vfloat round_groups(const uint8_t *const starts[LANES], bool whole,
     }
     const vfloat largest =
         whole ? vf_all(127) : vf_from_bits(vi_min_unsigned(least[0], least[1]) ^ magnitude);
-    const vfloat boost =
-        vf_from_bits(choose_lanes(largest < MBD_X_TINY, vf_all(MBD_X_BOOST), vf_all(1)));
-    const vfloat divisor = vf_from_bits(choose_lanes(largest == 0, vf_all(1), largest * boost));
+    const vfloat boost = vf_choose(largest < MBD_X_TINY, vf_all(MBD_X_BOOST), vf_all(1));
+    const vfloat divisor = vf_choose(largest == 0, vf_all(1), largest * boost);
     const vfloat factor = vf_all(127) / divisor;
     const vfloat base = vf_from_bits(vi_all(X_CODE_BASE));
     ONE_AT_A_TIME

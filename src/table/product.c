@@ -10,6 +10,7 @@ enum {
     /* The most rows whose scales are decoded at once. Their integer products are also exact as a
      * sum of floats, because 256 * 255 * 255 is below 2^24. */
     RUN_ROWS = 256,
+    SUMMED_ROWS = 4096,       /* in one chain of floats */
     LEAST_SERIAL_ROWS = 64,   /* that pay for preparing the vector again */
     LEAST_SERIAL_WIDTH = 512, /* that pays for adding up each row's lanes */
     CACHED_BYTES = 256 << 10, /* what can be counted on to stay in a core's own cache */
@@ -257,45 +258,52 @@ static void clear_results(void *out, int64_t vectors, int64_t stride, int64_t co
         memset((float *)out + v * stride, 0, (size_t)columns * sizeof(float));
 }
 
-/* Adds a run of rows to int32 results, by way of the walk's room. */
-static void add_integer_run(const table_walk *walk, const mbd_gemv_kernels *kernels,
-                            mbd_column_product run) {
-    int32_t *totals = (int32_t *)walk->product->out + run.first_column;
-    run.out = walk->room;
-    run.out_stride = run.columns;
-    clear_results(run.out, run.vectors, run.columns, run.columns);
-    kernels->columns(&run);
-    for (int64_t v = 0; v < run.vectors; v++, totals += run.width)
-        for (int64_t i = 0; i < run.columns; i++)
-            totals[i] += (int32_t)run.out[v * run.columns + i];
+/* An odd number of lines keeps the vectors' sums out of the same sets of the cache. */
+static int64_t spaced_columns(int64_t columns) {
+    enum { LINE_FLOATS = MBD_CACHE_LINE / sizeof(float) };
+    return (mbd_divide_up(columns, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
-static void sum_columns(table_walk *walk, int64_t first, int64_t end) {
-    const mbd_product *product = walk->product;
-    const mbd_table *table = product->table;
-    const mbd_gemv_kernels *kernels =
-        &table->float_isa->gemv[walk->decodes ? MBD_F32 : table->info.format];
-    const bool integer = product->result.format == MBD_I32;
+/* Sets the run's results to the sums over the rows from `first` to `end` - 1. */
+static void sum_rows(table_walk *walk, mbd_column_product run, int64_t first, int64_t end) {
+    const mbd_table *table = walk->product->table;
     const bool scaled = table->scale && !walk->decodes;
-    mbd_column_product run = {.width = table->info.width,
-                              .first_column = first,
-                              .columns = end - first,
-                              .x_stride = table->info.rows,
-                              .vectors = product->result.count,
-                              .out = (float *)product->out + first,
-                              .out_stride = table->info.width};
     clear_results(run.out, run.vectors, run.out_stride, run.columns);
-    for (int64_t row = 0, rows = table->info.rows; row < rows; row += run.rows.count) {
+    for (int64_t row = first; row < end; row += run.rows.count) {
         bool packed = false;
-        run.rows =
-            next_rows(walk, row, integer || scaled ? mbd_min(rows, row + RUN_ROWS) : rows, &packed);
-        run.x = (const float *)product->x + row;
+        run.rows = next_rows(walk, row, scaled ? mbd_min(end, row + RUN_ROWS) : end, &packed);
+        run.x = (const float *)walk->product->x + row;
         if (scaled)
             run.scales = read_scales(walk, row, run.rows.count);
-        if (integer)
-            add_integer_run(walk, kernels, run);
-        else
-            kernels->columns(&run);
+        table->float_isa->gemv[walk->decodes ? MBD_F32 : table->info.format].columns(&run);
+    }
+}
+
+/* The rows go in batches, whose sums are made in the walk's room. Integers then stay exact, and a
+ * tall table's last rows are not lost beside the sum of all the others. */
+static void sum_columns(table_walk *walk, int64_t first, int64_t end) {
+    const mbd_product *product = walk->product;
+    const mbd_table_info *info = &product->table->info;
+    const bool integer = product->result.format == MBD_I32;
+    const int64_t batch = integer ? RUN_ROWS : SUMMED_ROWS;
+    const mbd_column_product run = {.width = info->width,
+                                    .first_column = first,
+                                    .columns = end - first,
+                                    .x_stride = info->rows,
+                                    .vectors = product->result.count,
+                                    .out = walk->room,
+                                    .out_stride = spaced_columns(end - first)};
+    clear_results((float *)product->out + first, run.vectors, run.width, run.columns);
+    for (int64_t row = 0; row < info->rows; row += batch) {
+        sum_rows(walk, run, row, mbd_min(info->rows, row + batch));
+        for (int64_t v = 0; v < run.vectors; v++) {
+            void *totals = (float *)product->out + v * run.width + first;
+            const float *sums = run.out + v * run.out_stride;
+            for (int64_t i = 0; integer && i < run.columns; i++)
+                ((int32_t *)totals)[i] += (int32_t)sums[i];
+            for (int64_t i = 0; !integer && i < run.columns; i++)
+                ((float *)totals)[i] += sums[i];
+        }
     }
 }
 
@@ -333,9 +341,7 @@ static mbd_status run_columns(const void *context, int64_t first_item, int64_t e
     const int64_t first = first_column_of(product, first_item);
     const int64_t end = first_column_of(product, end_item);
     const int64_t strip = strip_columns(product);
-    const int64_t sums = product->result.format == MBD_I32
-                             ? product->result.count * mbd_min(end - first, 2 * strip)
-                             : 0;
+    const int64_t sums = product->result.count * spaced_columns(mbd_min(end - first, 2 * strip));
     table_walk walk;
     const mbd_status status =
         open_walk(&walk, product, product->table->info.rows, sums * (int64_t)sizeof(float), error);
