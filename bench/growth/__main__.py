@@ -4,6 +4,7 @@ Fails if CPU time or peak memory grows much faster than the input."""
 import argparse
 import contextlib
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -31,12 +32,10 @@ class Cost(NamedTuple):
 
 def measure(command: Path, case: Case, size: int, repeats: int) -> Cost:
     with tempfile.TemporaryDirectory(prefix="membound-growth-") as folder, contextlib.chdir(folder):
-        line = [sys.executable, "-IS", "-c", STARTER, command, *case.make(size).split()]
-        # A thread that waits for another spins, and would count that as work.
-        environment = os.environ | {"MEMBOUND": str(command), "OMP_WAIT_POLICY": "passive"}
+        line = [sys.executable, "-IS", "-c", STARTER, command, *shlex.split(case.make(size))]
         costs = []
         for _ in range(repeats):
-            done = subprocess.run(line, capture_output=True, text=True, env=environment)
+            done = subprocess.run(line, capture_output=True, text=True)
             if done.returncode:
                 raise SystemExit(f"{case.verb}, with {size} {case.axis}: {done.stderr}")
             costs.append(Cost(*map(float, done.stdout.split())))
@@ -52,6 +51,8 @@ def main() -> int:
     add("--build", type=Path, default=ROOT / "build", metavar="DIR", help="membound's build")
     given = parser.parse_args()
     command = given.build.resolve() / "membound"
+    # A thread that waits for another spins, and would count that as work.
+    os.environ.update(MEMBOUND=str(command), OMP_WAIT_POLICY="passive")
     print("| Command | Axis | Usual size | CPU ms | At ten times | Peak MiB | At ten times |")
     print("|---" * 7 + "|")
     too_fast = []
