@@ -29,6 +29,10 @@ workshop_path workshop_file(const tuning *tune, const char *bench, const char *n
     return path;
 }
 
+static bool set_variable(const char *name, const char *value) {
+    return setenv(name, value, 1) == 0 || FAIL("out of memory");
+}
+
 /* Adds a folder to a search path, in front or behind. */
 static bool extend_search(const char *variable, const char *folder, bool in_front) {
     const char *old = getenv(variable);
@@ -36,7 +40,7 @@ static bool extend_search(const char *variable, const char *folder, bool in_fron
     if (old && *old &&
         asprintf(&list, "%s:%s", in_front ? folder : old, in_front ? old : folder) < 0)
         return FAIL("out of memory");
-    const bool set = setenv(variable, list ? list : folder, 1) == 0 || FAIL("out of memory");
+    const bool set = set_variable(variable, list ? list : folder);
     free(list);
     return set;
 }
@@ -85,7 +89,7 @@ bool workshop_open(tuning *tune) {
         !make_folder(workshop_file(tune, "include", "membound-tune").text))
         return FAIL("cannot write in %s: %s", tune->folder, strerror(errno));
     return extend_search("CPATH", headers.text, true) && offer_own_files() &&
-           setenv("MEMBOUND_TRACE", workshop_file(tune, ".", "trace").text, 1) == 0;
+           set_variable("MEMBOUND_TRACE", workshop_file(tune, ".", "trace").text);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {

@@ -4,24 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 /* The length of the printable UTF-8 character at `text`, or 0 if there is none. */
-static size_t printable_length(const unsigned char *text, size_t left) {
-    if (text[0] < 0x80)
-        return text[0] >= 0x20 && text[0] != 0x7f;
-    const size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-    if (text[0] < 0xc2 || text[0] > 0xf4 || length > left)
-        return 0;
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    /* Below 0xa0 lie the C1 controls, which terminals obey. */
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+static size_t printable_length(const char *text, size_t left) {
+    uint32_t code;
+    const size_t length = mbd_utf8_read(text, left, &code);
+    const bool controls = code < 0x20 || (code >= 0x7f && code < 0xa0);
     const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return code >= least[length] && code <= 0x10ffff && !surrogate && !reorders ? length : 0;
+    return controls || reorders ? 0 : length;
 }
 
 size_t mbd_printable(char *out, size_t capacity, const char *text, size_t length) {
@@ -30,7 +21,7 @@ size_t mbd_printable(char *out, size_t capacity, const char *text, size_t length
     for (size_t at = 0; at < length;) {
         char escape[5];
         const char *piece = text + at;
-        size_t size = printable_length((const unsigned char *)piece, length - at);
+        size_t size = printable_length(piece, length - at);
         at += size ? size : 1;
         if (!size) {
             size = (size_t)snprintf(escape, sizeof escape, "\\x%02x", (unsigned char)*piece);

@@ -183,8 +183,10 @@ static mbd_status decode_metadata(mbd_checkpoint *checkpoint, const mbd_metadata
     json_t *text = NULL;
     json_t *type = NULL;
     MBD_TRY(mbd_metadata_to_text(entry, &text, &type, error));
-    json_t *value =
-        type ? json_loads(json_string_value(text), JSON_DECODE_ANY, NULL) : json_incref(text);
+    json_t *value = NULL;
+    if (!type || mbd_json_load(json_string_value(text), json_string_length(text), &value) ==
+                     MBD_ERROR_CONTENT)
+        value = json_incref(text);
     json_decref(text);
     json_decref(type);
     *found = (found_setting){value, entry->key};

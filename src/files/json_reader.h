@@ -1,8 +1,10 @@
-/* Reads JSON of a known shape from front to back, without building a tree of it. A tree takes up to
- * forty times the memory of its text, and most of the time that opening a large model takes. */
+/* Reads JSON from front to back, or into jansson's tree. A tree takes up to forty times the memory
+ * of its text, and most of the time that opening a large model takes. jansson's own parser is not
+ * used, since it aborts or drops characters when an allocation fails. */
 #ifndef MBD_FILES_JSON_READER_H
 #define MBD_FILES_JSON_READER_H
 
+#include <jansson.h>
 #include <string.h>
 
 #include "files/storage.h"
@@ -48,5 +50,11 @@ int mbd_json_take_sizes(mbd_json_reader *in, int capacity, int64_t *sizes);
 bool mbd_json_take_null(mbd_json_reader *in);
 
 void mbd_json_skip(mbd_json_reader *in);
+
+/* A whole text as a tree: an object, or with the second any value. No key may repeat, and strings
+ * may hold NULs. An integer past 64 bits, NaN and Infinity become strings. */
+mbd_status mbd_json_parse(const void *text, size_t size, const char *what, json_t **object,
+                          mbd_error *error);
+mbd_status mbd_json_load(const char *text, size_t size, json_t **value);
 
 #endif

@@ -346,12 +346,8 @@ static mbd_status read_tile(mbd_model *model, mbd_error *error) {
     if (!is_wanted)
         return MBD_OK;
     json_t *config;
-    const mbd_status status = read_optional_json(
-        model, mbd_path_beside(&model->arena, model->shards[0].path, "config.json"), &config,
-        error);
-    /* Python writes Infinity into some of these, which is not JSON. The shapes then decide. */
-    if (status != MBD_OK)
-        return status == MBD_ERROR_CONTENT ? MBD_OK : status;
+    const char *path = mbd_path_beside(&model->arena, model->shards[0].path, "config.json");
+    MBD_TRY(read_optional_json(model, path, &config, error));
     const json_t *section = json_object_get(config, "quantization_config");
     if (!section)
         section = json_object_get(json_object_get(config, "text_config"), "quantization_config");

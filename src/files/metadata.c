@@ -214,7 +214,7 @@ static bool encode(const char *text, size_t length, const json_t *description,
         return false;
     json_t *value = NULL;
     /* A lone number that goes as text has no quotes. */
-    if (mbd_json_load(text, length, JSON_DECODE_ANY, &value, NULL) == MBD_ERROR_CONTENT)
+    if (mbd_json_load(text, length, &value) == MBD_ERROR_CONTENT)
         value = json_stringn_nocheck(text, length);
     encoded->failed |= !value;
     const bool fits = value_from_json(value, description, type, 0, encoded);

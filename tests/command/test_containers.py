@@ -1,6 +1,7 @@
 """The containers' own packages read what membound writes, and membound reads what they write."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -254,3 +255,13 @@ def test_a_lone_table_in_pieces_is_converted_or_refused(membound, tmp_path):
     }
     safetensors_numpy.save_file(tensors | {"e.weight_scale": np.ones((4, 1), np.float32)}, path)
     assert "common prefix" in membound.fails("convert", path, "--to", "f16", "-o", target)
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_header_spells_any_character_as_python_does(membound, escaped):
+    edges = [*range(1, 0x100), 0x7FF, 0x800, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x10FFFF]
+    drawn = np.random.default_rng(5).integers(0xE000, 0x110000, 300)
+    metadata = {f"{chr(code)}k": f"v{chr(code)}\\/" for code in [*edges, *drawn]}
+    header = json.dumps({"__metadata__": metadata}, ensure_ascii=escaped).encode()
+    Path("a.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    assert json.loads(membound("info", "a.safetensors", "--json").stdout)["metadata"] == metadata

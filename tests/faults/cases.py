@@ -25,7 +25,7 @@ GATHER = "gather ../table.npy --ids ../ids.npy"
 QWEN = "engram ../qwen --layer 1 --tokens 4,5,6"
 BODY = "../body.h --struct body --layout 'pos soa; * aosoa=4'"
 ON_THREADS = {"MEMBOUND_READS": "threads"}
-TUNING = "--only --rounds 1 -- sh ../build.sh"
+TUNING = "--only --rounds 5 -- sh ../build.sh"
 WORK = "-- sh -c 'i=0; while [ $i -lt 9000 ]; do i=$((i+1)); done'"
 
 CASES = [

@@ -66,7 +66,7 @@ def tiles_from_config():
     scale = np.float32([[1, 2], [3, 4]])
     tensors = {"weight": np.ones((160, 160), "i1"), "weight_scale_inv": scale}
     engram_models.write_safetensors(Path("tiled/model.safetensors"), tensors)
-    config = {"quantization_config": {"weight_block_size": [96, 96]}}
+    config = {"quantization_config": {"weight_block_size": [96, 96]}, "limit": float("inf")}
     Path("tiled/config.json").write_text(json.dumps(config))
 
 

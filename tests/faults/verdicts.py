@@ -16,6 +16,9 @@ CAUSES = {
     "output": "No space left on device",
 }
 ONE_OFF = ("fail", "shorten", "interrupt")
+# Python keeps the names that it imports by, for a time of its own choosing. What libclang's own
+# libraries allocate as they load stays with them, and differs from run to run.
+KEEPERS = ("import_from", "load_once")
 STUCK = 3  # as in scenarios.h
 TRACE_MAGIC, END_CHUNK = b"\x89MBTRACE", struct.pack("<HH", 3, 0)
 VARYING_KEYS = re.compile("seconds?$|^disk$")
@@ -93,6 +96,5 @@ def judge(case, action, run, clean, old_files):
         yield from judge_messages(case, action, run, clean)
         yield from judge_files(case, run, clean, old_files)
         for what, *site in Counter(run.left) - Counter(clean.left):
-            # Python keeps the names that it imports by, for a time of its own choosing.
-            if not any(function_at(place).startswith("import_from") for place in site):
+            if not any(function_at(place).startswith(KEEPERS) for place in site):
                 yield " from ".join([f"it leaked {what}", *map(function_at, site)])

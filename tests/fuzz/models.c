@@ -9,6 +9,7 @@
 
 #include "base/arith.h"
 #include "files/gguf.h"
+#include "files/json_reader.h"
 
 enum { MOST_TENSORS = 6, MOST_VALUES = 2048, ENGRAM_VOCABULARY = 50 };
 
@@ -113,7 +114,20 @@ static bool use_model(const char *path, size_t choice) {
     return true;
 }
 
+/* The library's reader takes whatever jansson does, and makes the same tree of it. */
+static void compare_json(const char *text, size_t size) {
+    json_t *theirs =
+        json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    json_t *ours = NULL;
+    (void)mbd_json_load(text, size, &ours);
+    CHECK(!theirs || json_equal(ours, theirs) || memchr(text, 0, size));
+    json_decref(theirs);
+    json_decref(ours);
+}
+
 void fuzz_safetensors(const uint8_t *data, size_t size) {
+    if (size > 8 && mbd_load_u64(data) <= size - 8)
+        compare_json((const char *)data + 8, mbd_load_u64(data));
     if (!use_model(scratch_file("input.safetensors", data, size).text, size) || data[8] != '{' ||
         mbd_load_u32(data + 4))
         return;

@@ -88,7 +88,7 @@ def safetensors(run):
     yield from converted(run, "safetensors")
     small = npy_file(VALUES[:, :8])
     yield run("convert", "a.npy", small, "b.safetensors", "--to", "i8", "--pack", "disk")
-    yield safetensors_file(SCALED, {"format": "pt", "é": "\n"})
+    yield safetensors_file(SCALED, {"format": "pt", "é": "\n\U0001f600"})
     text = b'{"__metadata__":null, "t":{"new":[{"a":-1e3},true,"b"],"dtype":"U8","shape":[],'
     yield words(len(text) + 22) + text + b'"data_offsets":[0,1]}}\1'
     yield safetensors_file(PIECES | {"table.weight_scale": ("F16", [4], 8)})
