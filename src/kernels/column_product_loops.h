@@ -1,15 +1,14 @@
 /* Transposed products: each vector's values weigh the rows, which are added to its result. A lane
- * is a column, and takes the rows one after another, so no sum depends on how either are cut. */
+ * is a column, so no sum crosses lanes, nor depends on how the columns are cut. */
 #ifndef MBD_KERNELS_COLUMN_PRODUCT_LOOPS_H
 #define MBD_KERNELS_COLUMN_PRODUCT_LOOPS_H
 
 #include "kernels/decode_step.h"
 #include "kernels/staged_product_loops.h"
 
-/* Changes only the last `keep` lanes. */
-MBD_INLINE void store_last(float *out, vfloat sums, int keep) {
-    vf_store(out, keep < LANES ? vf_choose(lane_numbers() > LANES - 1 - keep, sums, vf_load(out))
-                               : sums);
+/* Only the last `keep` lanes of the sum count. */
+MBD_INLINE void add_to_result(float *out, vfloat sum, int keep) {
+    vf_store(out, vf_add(vf_load(out), keep < LANES ? vf_keep_last(sum, keep) : sum));
 }
 
 /* Many vectors, over a stage */
@@ -29,13 +28,8 @@ typedef struct column_tile {
 MBD_INLINE void multiply_column_tile(int vectors, int span, int keep, const column_tile *tile,
                                      int64_t column) {
     vfloat sums[TILE_VECTORS][TILE_SUMS];
+    clear_tile(vectors, sums);
     const column_tile at = *tile;
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        MBD_UNROLL
-        for (int i = 0; i < span; i++)
-            sums[v][i] = vf_load(at.out + v * at.out_stride + column + i * LANES);
-    }
     ONE_AT_A_TIME
     for (int64_t r = 0; r < at.row_count; r++) {
         prefetch_beyond(at.next, r * at.stride);
@@ -58,7 +52,7 @@ MBD_INLINE void multiply_column_tile(int vectors, int span, int keep, const colu
     for (int v = 0; v < vectors; v++) {
         MBD_UNROLL
         for (int i = 0; i < span; i++)
-            store_last(at.out + v * at.out_stride + column + i * LANES, sums[v][i], keep);
+            add_to_result(at.out + v * at.out_stride + column + i * LANES, sums[v][i], keep);
     }
 }
 
@@ -79,8 +73,10 @@ static __attribute__((noinline)) void multiply_stage_columns(column_tile *tile, 
             multiply_column_tile(1, 1, (int)mbd_min(columns, LANES), &single, at);
 }
 
+/* Does the rows from `first_row` on. */
 static __attribute__((noinline)) void add_staged_rows(mbd_format format, row_decoder *decode,
-                                                      const mbd_column_product *product) {
+                                                      const mbd_column_product *product,
+                                                      int64_t first_row) {
     const stage_source source = {format, decode, product->rows, product->width, product->scales};
     const int64_t start = product->first_column, end = start + product->columns;
     const int64_t step = mbd_divide_up(TILE_SUMS * staged_vector_bytes(format),
@@ -90,7 +86,7 @@ static __attribute__((noinline)) void add_staged_rows(mbd_format format, row_dec
                         .x_stride = product->x_stride,
                         .out_stride = product->out_stride,
                         .stride = product->rows.stride};
-    for (int64_t row = 0; row < product->rows.count; row += STAGED_ROWS) {
+    for (int64_t row = first_row; row < product->rows.count; row += STAGED_ROWS) {
         tile.row_count = mbd_min(STAGED_ROWS, product->rows.count - row);
         for (int64_t first = start, columns = 0; first < end; first += columns) {
             columns = stage_columns(end - first);
@@ -118,105 +114,87 @@ MBD_INLINE float weight_of_row(const mbd_column_product *product, int64_t vector
     return product->scales.values ? x * product->scales.values[row] : x;
 }
 
-/* Neighbouring rows that are added in one pass over the results. */
-typedef struct weighted_rows {
-    int count;
+typedef struct row_streams {
     const uint8_t *starts[STREAMS];
     vfloat affines[STREAMS];
     vfloat weights[STREAMS][2];
     float *outs[2];
-} weighted_rows;
+} row_streams;
 
-MBD_INLINE void add_weighted_columns(mbd_format format, int vectors, int keep,
-                                     const weighted_rows *rows, int64_t column) {
+MBD_INLINE void add_stream_columns(mbd_format format, int vectors, int keep,
+                                   const row_streams *streams, int64_t column) {
     vfloat sums[2];
     MBD_UNROLL
-    for (int v = 0; v < vectors; v++)
-        sums[v] = vf_load(rows->outs[v] + column);
-    MBD_UNROLL
-    for (int r = 0; r < rows->count; r++) {
+    for (int r = 0; r < STREAMS; r++) {
         const vfloat values = load_values(
-            format, rows->starts[r] + mbd_column_bytes(format, column), 0, rows->affines[r]);
+            format, streams->starts[r] + mbd_column_bytes(format, column), 0, streams->affines[r]);
         MBD_UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[v] = vf_fma(values, rows->weights[r][v], sums[v]);
+            sums[v] = r ? vf_fma(values, streams->weights[r][v], sums[v])
+                        : vf_multiply(values, streams->weights[r][v]);
     }
     MBD_UNROLL
     for (int v = 0; v < vectors; v++)
-        store_last(rows->outs[v] + column, sums[v], keep);
+        add_to_result(streams->outs[v] + column, sums[v], keep);
 }
 
-/* Meanwhile it asks for the rows that follow. */
-MBD_INLINE void add_weighted_rows(mbd_format format, int vectors, int count,
-                                  const mbd_column_product *product, int64_t first) {
-    const int64_t columns = product->columns, ahead = count * product->rows.stride;
-    weighted_rows rows;
-    rows.count = count;
-    MBD_UNROLL
-    for (int r = 0; r < count; r++) {
-        const uint8_t *start = product->rows.first + (first + r) * product->rows.stride;
-        rows.starts[r] = start + mbd_column_bytes(format, product->first_column);
-        rows.affines[r] = load_affine(format, start + mbd_column_bytes(format, product->width));
+/* Returns the number of rows that it did. The last few fill no streams. */
+MBD_INLINE int64_t add_row_streams(mbd_format format, int vectors,
+                                   const mbd_column_product *product) {
+    const int64_t most = product->rows.count / STREAMS;
+    const int64_t spacing = most < 64 ? most : (most - 1) | 1; /* see stream_spacing */
+    const int64_t columns = product->columns;
+    ONE_AT_A_TIME
+    for (int64_t first = 0; first < spacing; first++) {
+        row_streams streams;
         MBD_UNROLL
-        for (int v = 0; v < vectors; v++) {
-            rows.weights[r][v] = vf_all(weight_of_row(product, v, first + r));
-            rows.outs[v] = product->out + v * product->out_stride;
+        for (int r = 0; r < STREAMS; r++) {
+            const int64_t row = first + r * spacing;
+            const uint8_t *start = product->rows.first + row * product->rows.stride;
+            streams.starts[r] = start + mbd_column_bytes(format, product->first_column);
+            streams.affines[r] =
+                load_affine(format, start + mbd_column_bytes(format, product->width));
+            MBD_UNROLL
+            for (int v = 0; v < vectors; v++) {
+                streams.weights[r][v] = vf_all(weight_of_row(product, v, row));
+                streams.outs[v] = product->out + v * product->out_stride;
+            }
         }
+        ONE_AT_A_TIME
+        for (int64_t column = 0; column + LANES <= columns; column += LANES)
+            add_stream_columns(format, vectors, LANES, &streams, column);
+        if (columns % LANES)
+            add_stream_columns(format, vectors, (int)(columns % LANES), &streams, columns - LANES);
     }
-    ONE_AT_A_TIME
-    for (int64_t column = 0; column + LANES <= columns; column += LANES) {
-        if (begins_line(format, column))
-            prefetch_each(rows.starts, count, mbd_column_bytes(format, column) + ahead);
-        add_weighted_columns(format, vectors, LANES, &rows, column);
-    }
-    if (columns % LANES)
-        add_weighted_columns(format, vectors, (int)(columns % LANES), &rows, columns - LANES);
-}
-
-MBD_INLINE void add_unstaged_rows(mbd_format format, int vectors,
-                                  const mbd_column_product *product) {
-    int64_t row = 0;
-    ONE_AT_A_TIME
-    for (; row + STREAMS <= product->rows.count; row += STREAMS)
-        add_weighted_rows(format, vectors, STREAMS, product, row);
-    ONE_AT_A_TIME
-    for (; row < product->rows.count; row++)
-        add_weighted_rows(format, vectors, 1, product, row);
+    return spacing * STREAMS;
 }
 
 /* For the formats of decode_step.h that have no blocks. A second vector is worth a loop of its own
  * where decoding is quick. */
 MBD_INLINE void multiply_columns(mbd_format format, row_decoder *decode,
                                  const mbd_column_product *product) {
+    int64_t done = 0;
     if (product->scales.per_row <= 1 && product->vectors == 1)
-        add_unstaged_rows(format, 1, product);
+        done = add_row_streams(format, 1, product);
     else if (product->scales.per_row <= 1 && product->vectors == 2 &&
              mbd_column_bytes(format, MBD_GROUP) >= 2 * MBD_GROUP)
-        add_unstaged_rows(format, 2, product);
-    else
-        add_staged_rows(format, decode, product);
+        done = add_row_streams(format, 2, product);
+    if (done < product->rows.count)
+        add_staged_rows(format, decode, product, done);
 }
 
 /* For the others, whose time goes to decoding. */
 static __attribute__((noinline)) void multiply_block_columns(mbd_format format, row_decoder *decode,
                                                              row_adder *add,
                                                              const mbd_column_product *product) {
-    enum { PIECE = 1024 }; /* columns whose lines can be asked for at once */
     if (product->vectors > 1 || product->scales.per_row > 1) {
-        add_staged_rows(format, decode, product);
+        add_staged_rows(format, decode, product, 0);
         return;
     }
     const uint8_t *start = product->rows.first + mbd_column_bytes(format, product->first_column);
-    const int64_t bytes = mbd_column_bytes(format, mbd_min(PIECE, product->columns));
-    for (int64_t row = 0; row < product->rows.count; row++) {
-        const uint8_t *at = start + row * product->rows.stride;
-        for (int64_t column = 0; column < product->columns; column += PIECE, at += bytes) {
-            for (int64_t line = 0; line < bytes; line += MBD_CACHE_LINE)
-                prefetch_beyond(at, 2 * product->rows.stride + line);
-            add(at, mbd_min(PIECE, product->columns - column), weight_of_row(product, 0, row),
-                product->out + column);
-        }
-    }
+    for (int64_t row = 0; row < product->rows.count; row++)
+        add(start + row * product->rows.stride, product->columns, weight_of_row(product, 0, row),
+            product->out);
 }
 
 #endif

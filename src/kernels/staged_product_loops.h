@@ -3,8 +3,6 @@
 #ifndef MBD_KERNELS_STAGED_PRODUCT_LOOPS_H
 #define MBD_KERNELS_STAGED_PRODUCT_LOOPS_H
 
-#include "platform/pages.h"
-
 /* With few vectors, rows are taken from this many distant places at once: a core reads several
  * streams faster than it reads one. Loops with much to decode also ask for each stream's bytes
  * ahead. */
@@ -15,14 +13,6 @@ MBD_INLINE void choose_rows(const mbd_float_product *product, int64_t first, int
                             int64_t rows[STREAMS]) {
     for (int r = 0; r < STREAMS; r++)
         rows[r] = mbd_min(first + r * spacing, product->rows.count - 1);
-}
-
-/* For a format without blocks, whether the vector at this column begins another line's worth. */
-MBD_INLINE bool begins_line(mbd_format format, int64_t column) {
-    return mbd_column_bytes(format, LANES) >= MBD_CACHE_LINE ||
-           (uint64_t)column %
-                   (uint64_t)(MBD_CACHE_LINE * LANES / mbd_column_bytes(format, LANES)) ==
-               0;
 }
 
 enum {
@@ -94,6 +84,15 @@ MBD_INLINE int tile_vectors(int64_t left) {
                                          : left);
 }
 
+MBD_INLINE void clear_tile(int vectors, vfloat sums[TILE_VECTORS][TILE_SUMS]) {
+    MBD_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        MBD_UNROLL
+        for (int i = 0; i < TILE_SUMS; i++)
+            sums[v][i] = vf_all(0);
+    }
+}
+
 /* Lane r of each block is the sum of that block of sums[r]. */
 MBD_INLINE vfloat fold_sums(const vfloat sums[4]) {
     vfloat pairs[2];
@@ -129,12 +128,7 @@ typedef struct dot_tile {
 
 MBD_INLINE void multiply_dot_tile(int vectors, const dot_tile *tile) {
     vfloat sums[TILE_VECTORS][TILE_SUMS];
-    MBD_UNROLL
-    for (int v = 0; v < vectors; v++) {
-        MBD_UNROLL
-        for (int r = 0; r < TILE_SUMS; r++)
-            sums[v][r] = vf_all(0);
-    }
+    clear_tile(vectors, sums);
     const dot_tile at = *tile;
     for (int64_t column = 0, byte = 0; column < at.columns; column += LANES, byte += at.row_step) {
         prefetch_each(at.next_rows, ASKED_ROWS, byte);
