@@ -1,7 +1,6 @@
 """What the cases share: the libraries, their inputs, and a row of the report."""
 
 import ctypes
-import importlib.util
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_char_p, c_int, c_int64, c_void_p
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 
 import membound as mb
+from bench.peers.machine import GGML
 from bench.peers.native import declare
 from bench.peers.race import Array, Contender, Feed, python_loop, race
 from bench.peers.results import LIMIT, OURS, Timing
@@ -58,12 +58,11 @@ def weights(rows: int, width: int) -> Array:
 
 
 def load_ggml() -> ctypes.CDLL | None:
-    """llama-cpp-python's build, whose symbols include those of its base library."""
-    spec = importlib.util.find_spec("llama_cpp")
-    if not spec or not spec.origin:
-        print("skipped: ggml, since llama-cpp-python is not installed")
+    """The peers' build, whose symbols include those of its base library."""
+    if not GGML.exists():
+        print("skipped: ggml, since bench/peers/install has not built it")
         return None
-    library = ctypes.CDLL(str(Path(spec.origin).parent / "lib/libggml-cpu.so"))
+    library = ctypes.CDLL(str(GGML))
     library.ggml_cpu_init()
     return library
 

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <strings.h>
 
 enum { LONGEST_QUOTE = 40, DEEPEST = MBD_MAX_RANK - 1 };
@@ -421,6 +422,47 @@ static bool check_thousands(const reader *from) {
                    "may be one number or two: remove the comma, or put a space after it");
 }
 
+/* Most long texts are lines of ids with no sign or padding, and the same one character between
+ * them. Nothing in those is in doubt. Takes such a line and returns how many it has, or else 0. */
+static int64_t take_plain_ids(reader *from) {
+    input *out = from->out;
+    int64_t *values = out->values, count = out->count;
+    const char *at = from->at;
+    char mark = '\0';
+    bool like_thousands = from->only_thousands;
+    for (;; at++) {
+        const char *first = at;
+        uint64_t id = 0;
+        for (unsigned digit; (digit = (unsigned char)*at - '0') < 10; at++)
+            id = id * 10 + digit;
+        const size_t digits = (size_t)(at - first);
+        if (digits == 0 || digits > 18 || (*first == '0' && digits > 1))
+            return 0;
+        if (count == from->value_room) {
+            values = reallocarray(values, 2 * (size_t)count, sizeof *values);
+            if (!values)
+                return 0;
+            out->values = values;
+            from->value_room *= 2;
+        }
+        values[count++] = (int64_t)id;
+        like_thousands &= mark ? digits == 3 : digits <= 3;
+        if (*at == '\n' || *at == '\r' || !*at)
+            break;
+        if (mark ? *at != mark : *at != ' ' && *at != ',' && *at != '\t')
+            return 0;
+        mark = *at;
+    }
+    if (mark == ',' && like_thousands)
+        return 0;
+    from->only_thousands &= !mark;
+    out->tight_commas |= mark == ',';
+    from->at = at;
+    const int64_t taken = count - out->count;
+    out->count = count;
+    return taken;
+}
+
 static bool read_lines(reader *from, siblings *rows) {
     input *out = from->out;
     span header = {0};
@@ -442,7 +484,8 @@ static bool read_lines(reader *from, siblings *rows) {
         }
         sequence row;
         start_sequence(&row, rows);
-        if (!read_sequence(from, &row))
+        row.numbers = out->format == MBD_I64 ? take_plain_ids(from) : 0;
+        if (!row.numbers && !read_sequence(from, &row))
             return false;
         if (!at_line_end(from))
             return FAIL_AT(from, from->line, rest_of_line(from->at), "has no opening bracket");

@@ -126,18 +126,30 @@ static inline void mbd_widen_floats(const uint8_t *restrict in, int64_t count,
         mbd_store_f64(out + 8 * i, mbd_load_f32(in + 4 * i));
 }
 
-/* The output may begin where the input does. */
+/* Returns false if a result is not finite. */
+MBD_INLINE bool mbd_narrow_run(const uint8_t *restrict in, int count, uint8_t *restrict out) {
+    int32_t largest = 0;
+    for (int i = 0; i < count; i++) {
+        const float narrow = (float)mbd_load_f64(in + 8 * i);
+        largest = mbd_max32(largest, (int32_t)(mbd_float_bits(narrow) & MBD_F32_MAGNITUDE));
+        mbd_store_f32(out + 4 * i, narrow);
+    }
+    return largest < (int32_t)MBD_F32_INFINITY;
+}
+
+/* The output may begin where the input does. Only the first run then overlaps its own input. */
 static inline int64_t mbd_narrow_doubles(const uint8_t *in, int64_t count, uint8_t *out) {
+    uint8_t spare[4 * MBD_RUN];
     for (int64_t first = 0; first < count; first += MBD_RUN) {
         const int size = (int)mbd_min(MBD_RUN, count - first);
-        float narrow[MBD_RUN];
-        for (int i = 0; i < size; i++)
-            narrow[i] = (float)mbd_load_f64(in + 8 * (first + i));
-        const bool all_finite = mbd_largest_magnitude(narrow, size) < MBD_F32_INFINITY;
+        const uint8_t *wide = in + 8 * first;
+        uint8_t *narrow = wide == out ? spare : out + 4 * first;
+        const bool all_finite = mbd_narrow_run(wide, size, narrow);
         for (int i = 0; !all_finite && i < size; i++)
-            if (isinf(narrow[i]) && !isinf(mbd_load_f64(in + 8 * (first + i))))
+            if (isinf(mbd_load_f32(narrow + 4 * i)) && !isinf(mbd_load_f64(wide + 8 * i)))
                 return first + i;
-        memcpy(out + 4 * first, narrow, (size_t)size * sizeof *narrow);
+        if (narrow == spare)
+            memcpy(out, spare, 4 * (size_t)size);
     }
     return count;
 }

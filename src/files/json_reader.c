@@ -101,8 +101,19 @@ static bool decode_string(mbd_json_reader *in, mbd_json_text *text) {
     return true;
 }
 
+/* Whether eight bytes are all printable ASCII, with no quote or backslash. A subtraction sets the
+ * top bit of a byte that is less. */
+static bool are_plain(uint64_t bytes) {
+    const uint64_t ones = UINT64_MAX / 255;
+    const uint64_t marks = bytes | (bytes - ' ' * ones) | ((bytes ^ '"' * ones) - ones) |
+                           ((bytes ^ '\\' * ones) - ones);
+    return (marks & 0x80 * ones) == 0;
+}
+
 static bool take_string(mbd_json_reader *in, mbd_json_text *text) {
     const char *end = in->at + 1;
+    while (in->end - end >= 8 && are_plain(mbd_load_u64(end)))
+        end += 8;
     bool is_plain = true;
     for (; end < in->end && *end != '"'; end++) {
         is_plain &= (uint8_t)*end >= ' ' && (uint8_t)*end < 0x80 && *end != '\\';

@@ -116,20 +116,28 @@ static const char *copy_path(mbd_model *model, const json_t *path) {
     return mbd_arena_copy(&model->arena, json_string_value(path), json_string_length(path));
 }
 
-/* Keeps the tensors from `first` on that the index does not place in another shard, and takes
- * those that it places here off `unseen`. */
-static void follow_index(mbd_model *model, size_t first, const char *shard,
-                         const json_t *weight_map, json_t *unseen) {
+/* Keeps the tensors from `first` on that the index does not place in another shard. Returns how
+ * many of them it places here. */
+static size_t follow_index(mbd_model *model, size_t first, const char *shard,
+                           const json_t *weight_map) {
     size_t count = first;
+    size_t placed = 0;
     for (size_t i = first; i < model->tensor_count; i++) {
         const char *name = model->tensors[i].info.name;
         const char *home = json_string_value(json_object_get(weight_map, name));
         if (!home || strcmp(home, shard) == 0) {
             model->tensors[count++] = model->tensors[i];
-            json_object_del(unseen, name);
+            placed += home != NULL;
         }
     }
     model->tensor_count = count;
+    return placed;
+}
+
+/* Leaves in the map only the tensors that the model lacks. */
+static void strike_present(const mbd_model *model, json_t *weight_map) {
+    for (size_t i = 0; i < model->tensor_count; i++)
+        json_object_del(weight_map, model->tensors[i].info.name);
 }
 
 /* `name` is the shard's in the index. */
@@ -152,19 +160,21 @@ static mbd_status add_indexed_shard(mbd_model *model, const char *name, const ch
 }
 
 static mbd_status add_indexed_shards(mbd_model *model, const char *index, json_t *weight_map,
-                                     json_t *shards, json_t *unseen, mbd_error *error) {
+                                     json_t *shards, mbd_error *error) {
     MBD_TRY(list_shards(model, index, weight_map, shards, error));
-    if (!unseen)
-        return MBD_FAIL_HEADER_MEMORY(error);
+    size_t placed = 0;
     const char *name;
     const json_t *path;
     json_object_foreach(shards, name, path) {
         const size_t first = model->tensor_count;
         MBD_TRY(add_indexed_shard(model, name, copy_path(model, path), error));
-        follow_index(model, first, name, weight_map, unseen);
+        placed += follow_index(model, first, name, weight_map);
     }
-    void *missing = json_object_iter(unseen);
-    if (missing && !model->made_outline)
+    if (placed == json_object_size(weight_map) || model->made_outline)
+        return MBD_OK;
+    strike_present(model, weight_map);
+    void *missing = json_object_iter(weight_map);
+    if (missing)
         return MBD_FAIL(error, MBD_ERROR_CONTENT, "%s places '%s' in %s, which does not hold it",
                         index, json_object_iter_key(missing),
                         json_string_value(json_object_iter_value(missing)));
@@ -181,9 +191,7 @@ static mbd_status load_index(mbd_model *model, mbd_mapping *file, mbd_error *err
     model->container = &mbd_safetensors;
     json_t *weight_map = json_object_get(index, "weight_map");
     json_t *shards = json_object();
-    json_t *unseen = json_copy(weight_map);
-    status = add_indexed_shards(model, path, weight_map, shards, unseen, error);
-    json_decref(unseen);
+    status = add_indexed_shards(model, path, weight_map, shards, error);
     json_decref(shards);
     json_decref(index);
     return status;
@@ -197,8 +205,7 @@ static mbd_status add_absent_tensors(mbd_model *model, const char *index, json_t
     json_object_foreach(shards, name, value) {
         MBD_TRY(add_relative(model, json_string_value(value), error));
     }
-    for (size_t i = 0; i < model->tensor_count; i++)
-        json_object_del(weight_map, model->tensors[i].info.name);
+    strike_present(model, weight_map);
     json_object_foreach(weight_map, name, value) {
         const char *path = copy_path(model, json_object_get(shards, json_string_value(value)));
         if (!path)

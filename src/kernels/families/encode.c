@@ -12,14 +12,7 @@ MBD_INLINE bool has_instruction(mbd_format format) {
 #endif
 }
 
-/* Negative for what the instructions treat differently: they turn a value that is too large into
- * infinity and keep a NaN's payload, and the one for bf16 flushes subnormals to zero. */
-MBD_INLINE vwords mark_unusual(mbd_format format, vfloat values) {
-    const vwords magnitudes = (vwords)vf_bits(values) & MBD_F32_MAGNITUDE;
-    const vwords too_large = (uint32_t)mbd_largest_usual(format) - magnitudes;
-    return format == MBD_F16 ? too_large : too_large | ((magnitudes - (1U << 23)) & -magnitudes);
-}
-
+/* Negative for a value that the instruction for bf16 would flush to zero. */
 MBD_INLINE vwords encode_vector(mbd_format format, const float *values, uint8_t *out) {
     const vfloat v = vf_load(values);
 #ifdef MBD_WITH_BF16
@@ -28,7 +21,19 @@ MBD_INLINE vwords encode_vector(mbd_format format, const float *values, uint8_t 
 #endif
     if (format == MBD_F16)
         vf_store_f16(out, v);
-    return mark_unusual(format, v);
+    const vwords magnitudes = (vwords)vf_bits(v) & MBD_F32_MAGNITUDE;
+    return format == MBD_F16 ? (vwords){0} : (magnitudes - (1U << 23)) & -magnitudes;
+}
+
+/* The instructions turn a value that is too large into infinity, and keep a NaN's payload. Their
+ * results show both, in half the bytes of the values. */
+MBD_INLINE bool are_finite(mbd_format format, const uint8_t *row, int count) {
+    int16_t largest = 0;
+    for (int i = 0; i < count; i++) {
+        const int16_t magnitude = (int16_t)(mbd_load_u16(row + 2 * i) & INT16_MAX);
+        largest = (int16_t)(magnitude > largest ? magnitude : largest);
+    }
+    return (uint32_t)largest < mbd_minifloat_limit(mbd_minifloat_of(format));
 }
 
 /* Takes at least LANES values. Returns false if it may have got one wrong. */
@@ -38,7 +43,7 @@ MBD_INLINE bool encode_by_instruction(mbd_format format, const float *values, in
     TWO_AT_A_TIME
     for (int at = 0; at < count - LANES; at += LANES)
         marks |= encode_vector(format, values + at, row + 2 * at);
-    return !vids_any_negative((vids)marks | (vids)marks << 32);
+    return are_finite(format, row, count) && !vids_any_negative((vids)marks | (vids)marks << 32);
 }
 
 MBD_INLINE int64_t encode(mbd_format format, const float *values, int64_t width, uint8_t *row) {
