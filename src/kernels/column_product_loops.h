@@ -74,7 +74,7 @@ static __attribute__((noinline)) void multiply_stage_columns(column_tile *tile, 
 }
 
 /* Does the rows from `first_row` on. */
-static __attribute__((noinline)) void add_staged_rows(mbd_format format, row_decoder *decode,
+static __attribute__((noinline)) void add_staged_rows(mbd_format format, mbd_row_decoder *decode,
                                                       const mbd_column_product *product,
                                                       int64_t first_row) {
     const stage_source source = {format, decode, product->rows, product->width, product->scales};
@@ -171,7 +171,7 @@ MBD_INLINE int64_t add_row_streams(mbd_format format, int vectors,
 
 /* For the formats of decode_step.h that have no blocks. A second vector is worth a loop of its own
  * where decoding is quick. */
-MBD_INLINE void multiply_columns(mbd_format format, row_decoder *decode,
+MBD_INLINE void multiply_columns(mbd_format format, mbd_row_decoder *decode,
                                  const mbd_column_product *product) {
     int64_t done = 0;
     if (product->scales.per_row <= 1 && product->vectors == 1)
@@ -184,7 +184,8 @@ MBD_INLINE void multiply_columns(mbd_format format, row_decoder *decode,
 }
 
 /* For the others, whose time goes to decoding. */
-static __attribute__((noinline)) void multiply_block_columns(mbd_format format, row_decoder *decode,
+static __attribute__((noinline)) void multiply_block_columns(mbd_format format,
+                                                             mbd_row_decoder *decode,
                                                              row_adder *add,
                                                              const mbd_column_product *product) {
     if (product->vectors > 1 || product->scales.per_row > 1) {

@@ -53,6 +53,7 @@ static void add_family(struct set *set, const mbd_isa_kernels *family) {
         set->gemv[format] = added->codes ? *added : before;
         set->gemv[format].floats = added->floats ? added->floats : before.floats;
         set->gemv[format].columns = added->floats ? added->columns : before.columns;
+        set->gemv[format].decode = added->floats ? added->decode : before.decode;
     }
 }
 

@@ -217,7 +217,7 @@ static bool has_tiny_values(const mbd_float_product *product) {
     return tiny;
 }
 
-MBD_INLINE void multiply_floats(mbd_format format, row_decoder *decode,
+MBD_INLINE void multiply_floats(mbd_format format, mbd_row_decoder *decode,
                                 const mbd_float_product *product) {
     if (product->vectors > most_unstaged(format)) {
         multiply_staged(format, decode, product);

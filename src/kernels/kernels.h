@@ -181,7 +181,12 @@ typedef struct mbd_lookup_kernels {
 /* Makes one panel of the first rows. */
 typedef void mbd_panel_writer(const mbd_strided_rows *rows, int64_t width, uint8_t *panel);
 
+/* Decodes some columns of a row. They are whole blocks, and fill whole vectors. */
+typedef void mbd_row_decoder(const uint8_t *row, int64_t width, int64_t first, int64_t columns,
+                             float *out);
+
 typedef struct mbd_gemv_kernels {
+    mbd_row_decoder *decode; /* NULL for the reference */
     void (*floats)(const mbd_float_product *product);
     void (*columns)(const mbd_column_product *product);
 

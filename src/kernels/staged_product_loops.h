@@ -25,17 +25,13 @@ enum {
     TILE_VECTORS = (REGISTERS - 1) / (TILE_SUMS + 1),
 };
 
-/* Decodes some columns of a row. They are whole blocks, and fill whole vectors. */
-typedef void row_decoder(const uint8_t *row, int64_t width, int64_t first, int64_t columns,
-                         float *out);
-
 /* Decodes whole blocks, and adds them to `totals` by a weight. */
 typedef void row_adder(const uint8_t *at, int64_t columns, float weight, float *totals);
 
 /* What a stage is filled from. */
 typedef struct stage_source {
     mbd_format format;
-    row_decoder *decode;
+    mbd_row_decoder *decode;
     mbd_strided_rows rows;
     int64_t width;
     mbd_block_scales scales;
@@ -260,7 +256,7 @@ MBD_INLINE int64_t staged_vector_bytes(mbd_format format) {
     return mbd_divide_up(mbd_column_bytes(format, STAGED_COLUMNS), STAGED_COLUMNS / LANES);
 }
 
-static __attribute__((noinline)) void multiply_staged(mbd_format format, row_decoder *decode,
+static __attribute__((noinline)) void multiply_staged(mbd_format format, mbd_row_decoder *decode,
                                                       const mbd_float_product *product) {
     const stage_source source = {format, decode, product->rows, product->width, product->scales};
     const int64_t batch =

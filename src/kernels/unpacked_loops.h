@@ -34,7 +34,7 @@ enum { BAG_COLUMNS = 4 * SPAN };
 
 typedef struct row_decoders {
     mbd_format format;
-    row_decoder *decode;
+    mbd_row_decoder *decode;
     row_adder *add;
 } row_decoders;
 
@@ -199,7 +199,7 @@ MBD_INLINE void multiply_unpacked_tile(mbd_format format, int vectors,
     }
 }
 
-MBD_INLINE void multiply_unpacked(mbd_format format, row_decoder *decode,
+MBD_INLINE void multiply_unpacked(mbd_format format, mbd_row_decoder *decode,
                                   const mbd_float_product *product) {
     if (product->vectors > 2 || product->scales.values) {
         multiply_staged(format, decode, product);

@@ -2,6 +2,8 @@
 #include "codec/converters.h"
 #include "kernels/kernels.h"
 
+enum { LONG_ROW = 4096 };
+
 void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint8_t *row,
                        int64_t width, float *out) {
     /* A short last block of bit planes is the codec's, and the whole ones are still a kernel's. */
@@ -13,6 +15,11 @@ void mbd_decode_values(const mbd_isa_kernels *isa, mbd_format format, const uint
     isa = mbd_kernels_for_width(isa, width);
     if (!mbd_has_float_kernels(isa, format, width)) {
         mbd_decode_row(format, row, width, out);
+        return;
+    }
+    /* A long row is a stream, which the CPU follows better without a lookup's prefetches. */
+    if (width >= LONG_ROW && width == whole && isa->gemv[format].decode) {
+        isa->gemv[format].decode(row, width, 0, width, out);
         return;
     }
     const uint8_t *rows[1 + MBD_LOOKAHEAD];

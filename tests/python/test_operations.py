@@ -190,3 +190,9 @@ def test_vast_weights_overflow_only_where_the_result_does():
     assert_same(scaled.bag([0], weights=[-1e30]), np.zeros(8))
     rowwise = mb.Table(np.float32([[-8, 0, 7, 0] * 2])).convert("rowwise_u4")
     assert_same(rowwise.bag([0], weights=[3e38]), [-np.inf, 0, np.inf, 0] * 2)
+
+
+@every_format
+def test_a_long_read_gives_what_short_rows_do(format):
+    table = sample(format, 40, 256)[0]
+    assert_same(table.read(), table.gather(np.arange(40)))

@@ -51,7 +51,6 @@ MBD_INLINE int64_t encode(mbd_format format, const float *values, int64_t width,
         return mbd_encode_floats(format, values, width, row);
     for (int64_t first = 0; first < width; first += MBD_RUN) {
         const int count = (int)mbd_min(MBD_RUN, width - first);
-        mbd_prefetch_later(values + first, count);
         if (count >= LANES && encode_by_instruction(format, values + first, count, row + 2 * first))
             continue;
         const int good = mbd_encode_unusual_run(format, values + first, count, row + 2 * first);

@@ -71,7 +71,8 @@ static const mbd_lookup_kernels lookup_kernels[MBD_FORMAT_END] = {MBD_UNPACKED_F
 #undef X
 
 #define X(format, name)                                       \
-    [format] = {.floats = MBD_FOR_ISA(mbd_gemv_exact_##name), \
+    [format] = {.decode = MBD_FOR_ISA(mbd_decode_##name),     \
+                .floats = MBD_FOR_ISA(mbd_gemv_exact_##name), \
                 .columns = MBD_FOR_ISA(mbd_gemv_columns_##name)},
 static const mbd_gemv_kernels gemv_kernels[MBD_FORMAT_END] = {MBD_VECTOR_FORMATS(X)
                                                                   MBD_UNPACKED_FORMATS(X)};
