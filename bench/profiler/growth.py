@@ -40,13 +40,13 @@ def reports(bench: Bench) -> Iterator[list[str]]:
     trace = bench.trace("growth")
     for case in filter(bench.wants, cases):
         output(bench.build / "trace-maker", trace, *map(str, cases[case].values()))
-        commands = ([bench.membound, "report", trace, *form] for form in FORMS.values())
-        yield [case, *(str(usage_of(command)) for command in commands)]
+        usages = (usage_of([bench.membound, "report", trace, *form]) for form in FORMS.values())
+        yield [case, *map(str, usages)]
 
 
 def profile_crowd(bench: Bench, kind: str, count: int) -> str:
     options = ["--quiet", *(["--allocations"] if kind == "allocations" else [])]
-    program = [bench.workload, "crowd", f"--pattern={kind}", f"--rounds={count}"]
+    program: list[str | Path] = [bench.workload, "crowd", f"--pattern={kind}", f"--rounds={count}"]
     with tempfile.TemporaryFile() as printed:
         both = usage_of([*bench.profiler("growth", *options), "--", *program], printed.fileno())
         printed.seek(0)
