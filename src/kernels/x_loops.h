@@ -102,8 +102,9 @@ MBD_INLINE void narrow_x_codes(int value_bytes, int evens_first, const vint code
     const vint mask = vi_all((1 << 8 * value_bytes) - 1);
     /* The columns of one word are evenly spaced. */
     const unsigned spacing = column_at(1, evens_first);
+    const unsigned count = MBD_GROUP / per_word;
     TWO_AT_A_TIME
-    for (unsigned word = 0; word < MBD_GROUP / per_word; word++) {
+    for (unsigned word = 0; word < count; word++) {
         const vint *first = codes + column_at(word * per_word, evens_first);
         vint packed = vi_shift_left(first[(per_word - 1) * spacing], 32 - 8 * value_bytes);
         MBD_UNROLL
