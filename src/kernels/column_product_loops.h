@@ -33,20 +33,7 @@ MBD_INLINE void multiply_column_tile(int vectors, int span, int keep, const colu
     ONE_AT_A_TIME
     for (int64_t r = 0; r < at.row_count; r++) {
         prefetch_beyond(at.next, r * at.stride);
-        vfloat xs[TILE_VECTORS];
-        MBD_UNROLL
-        for (int v = 0; v < vectors; v++)
-            xs[v] = vf_load_all(at.x + v * at.x_stride + r);
-        MBD_UNROLL
-        for (int i = 0; i < span; i++) {
-            vfloat values = vf_load(at.rows[r] + column + i * LANES);
-            VECTOR_PIN_IN_ORDER(values);
-            MBD_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                sums[v][i] = vf_fma(values, xs[v], sums[v][i]);
-                VECTOR_PIN_IN_ORDER(sums[v][i]);
-            }
-        }
+        add_outer_product(vectors, span, at.x + r, at.x_stride, at.rows[r] + column, sums);
     }
     MBD_UNROLL
     for (int v = 0; v < vectors; v++) {

@@ -4,6 +4,7 @@
 
 #include "kernels/decode_step.h"
 #include "kernels/shifted_fp8_loops.h"
+#include "kernels/turned_product_loops.h"
 
 enum { MOST_FLOAT_VECTORS = 3 };
 
@@ -220,7 +221,7 @@ static bool has_tiny_values(const mbd_float_product *product) {
 MBD_INLINE void multiply_floats(mbd_format format, mbd_row_decoder *decode,
                                 const mbd_float_product *product) {
     if (product->vectors > most_unstaged(format)) {
-        multiply_staged(format, decode, product);
+        multiply_many(format, decode, product);
         return;
     }
 #ifdef MBD_SHIFTS_FP8

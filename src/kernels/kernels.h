@@ -100,10 +100,17 @@ typedef struct mbd_float_product {
     mbd_block_scales scales;
     float *out;
     int64_t out_stride;
-    float *room; /* NULL, or as large as x; it makes FP8 faster, for up to MBD_FEW_VECTORS */
+    /* NULL, or room that makes it faster: as large as x for FP8 and up to MBD_FEW_VECTORS, and
+     * MBD_MANY_VECTORS_ROOM bytes where mbd_are_many_vectors. */
+    float *room;
 } mbd_float_product;
 
-enum { MBD_FEW_VECTORS = 4 };
+enum { MBD_FEW_VECTORS = 4, MBD_MANY_VECTORS_ROOM = 192 << 10 };
+
+/* Whether it pays to transpose the rows. With fewer lanes, adding across them costs too little. */
+MBD_INLINE bool mbd_are_many_vectors(int64_t vectors, int lanes) {
+    return lanes >= 16 && vectors >= 64;
+}
 
 /* out[v * out_stride + c] += the sum over r of x[v * x_stride + r] * rows[r][first_column + c], for
  * each of `columns` columns. They begin and end with whole groups and blocks, or end with the row,

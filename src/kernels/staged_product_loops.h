@@ -89,6 +89,25 @@ MBD_INLINE void clear_tile(int vectors, vfloat sums[TILE_VECTORS][TILE_SUMS]) {
     }
 }
 
+/* Adds `span` vectors of values to the sums of each vector, by its one value of x. */
+MBD_INLINE void add_outer_product(int vectors, int span, const float *x, int64_t x_stride,
+                                  const float *values, vfloat sums[TILE_VECTORS][TILE_SUMS]) {
+    vfloat xs[TILE_VECTORS];
+    MBD_UNROLL
+    for (int v = 0; v < vectors; v++)
+        xs[v] = vf_load_all(x + v * x_stride);
+    MBD_UNROLL
+    for (int i = 0; i < span; i++) {
+        vfloat some = vf_load(values + i * LANES);
+        VECTOR_PIN_IN_ORDER(some);
+        MBD_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            sums[v][i] = vf_fma(some, xs[v], sums[v][i]);
+            VECTOR_PIN_IN_ORDER(sums[v][i]);
+        }
+    }
+}
+
 /* Lane r of each block is the sum of that block of sums[r]. */
 MBD_INLINE vfloat fold_sums(const vfloat sums[4]) {
     vfloat pairs[2];

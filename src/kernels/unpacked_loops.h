@@ -2,7 +2,7 @@
 #ifndef MBD_KERNELS_UNPACKED_LOOPS_H
 #define MBD_KERNELS_UNPACKED_LOOPS_H
 
-#include "kernels/staged_product_loops.h"
+#include "kernels/turned_product_loops.h"
 #include "kernels/unpack_step.h"
 
 MBD_INLINE size_t groups_in_span(mbd_format format, int64_t columns_left) {
@@ -202,7 +202,7 @@ MBD_INLINE void multiply_unpacked_tile(mbd_format format, int vectors,
 MBD_INLINE void multiply_unpacked(mbd_format format, mbd_row_decoder *decode,
                                   const mbd_float_product *product) {
     if (product->vectors > 2 || product->scales.values) {
-        multiply_staged(format, decode, product);
+        multiply_many(format, decode, product);
         return;
     }
     const int64_t spacing = stream_spacing(product->rows.count, STREAMS);

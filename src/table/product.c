@@ -13,6 +13,7 @@ enum {
     SUMMED_ROWS = 4096,       /* in one chain of floats */
     LEAST_SERIAL_ROWS = 64,   /* that pay for preparing the vector again */
     LEAST_SERIAL_WIDTH = 512, /* that pays for adding up each row's lanes */
+    LEAST_TURNED_ROWS = 16,   /* that fill the lanes, where each lane takes a row */
     CACHED_BYTES = 256 << 10, /* what can be counted on to stay in a core's own cache */
 };
 
@@ -133,6 +134,9 @@ static int64_t kernel_room(const mbd_product *product) {
     if (product->codes)
         return vectors > 1 ? 2 * mbd_panel_bytes(info->format, info->width, product->codes->lanes)
                            : 0;
+    if (mbd_are_many_vectors(vectors, product->table->float_isa->lanes))
+        return info->rows >= LEAST_TURNED_ROWS && reads_in_place(product) ? MBD_MANY_VECTORS_ROOM
+                                                                          : 0;
     return mbd_is_fp8(info->format) && vectors <= MBD_FEW_VECTORS
                ? vectors * info->width * (int64_t)sizeof(float)
                : 0;

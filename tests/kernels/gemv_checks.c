@@ -68,15 +68,17 @@ static void check_float_product(mbd_format format, shape size) {
     begin_product("float", format, size);
     const matrix table = random_matrix(format, size.rows, size.width);
     const int64_t stride = size.rows + random_below(2);
-    const mbd_float_product product = {
-        .rows = table.rows,
-        .width = size.width,
-        .x = random_floats(size.vectors * size.width),
-        .vectors = size.vectors,
-        .scales = maybe_scales(format, size),
-        .out = room_for(MBD_F32, size.vectors * stride),
-        .out_stride = stride,
-        .room = random_below(4) ? room_for(MBD_F32, size.vectors * size.width) : NULL};
+    const bool many = mbd_are_many_vectors(size.vectors, isa->lanes);
+    const int64_t room = many ? MBD_MANY_VECTORS_ROOM / 4 : size.vectors * size.width;
+    const mbd_float_product product = {.rows = table.rows,
+                                       .width = size.width,
+                                       .x = random_floats(size.vectors * size.width),
+                                       .vectors = size.vectors,
+                                       .scales = maybe_scales(format, size),
+                                       .out = room_for(MBD_F32, size.vectors * stride),
+                                       .out_stride = stride,
+                                       .room = many || random_below(4) ? room_for(MBD_F32, room)
+                                                                       : NULL};
     isa->gemv[format].floats(&product);
     expect_product(&table, product.scales, product.x, size.vectors, MBD_F32, product.out, stride);
 }
@@ -122,10 +124,24 @@ static void check_either_way(mbd_format format, shape size) {
                              (shape){size.rows + 4 * random_below(2), size.width, size.vectors});
 }
 
+/* Past the rows, the columns and the vectors that are transposed at once. */
+static void check_many_vectors(mbd_format format) {
+    const int64_t step = mbd_formats[format].width_step;
+    const int64_t width = mbd_round_up(17 + random_below(20), step);
+    check_float_product(format, (shape){49 + random_below(70), width, 64 + random_below(6)});
+    check_float_product(format, (shape){1 + random_below(20), mbd_round_up(260, step), 64});
+    if (format == MBD_F16)
+        check_float_product(format, (shape){3, width, 515});
+}
+
 void check_float_products(void) {
-    for (mbd_format format = MBD_FORMAT_AUTO + 1; format < MBD_FORMAT_END; format++)
-        if (IS_DUE(mbd_current_kernels()->gemv[format].floats))
-            for_each_shape(format, check_either_way);
+    for (mbd_format format = MBD_FORMAT_AUTO + 1; format < MBD_FORMAT_END; format++) {
+        if (!IS_DUE(mbd_current_kernels()->gemv[format].floats))
+            continue;
+        for_each_shape(format, check_either_way);
+        if (mbd_are_many_vectors(64, mbd_current_kernels()->lanes))
+            check_many_vectors(format);
+    }
 }
 
 static mbd_strided_rows packed(const matrix *table) {

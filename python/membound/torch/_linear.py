@@ -1,6 +1,6 @@
 """A table times any number of vectors: on membound's kernels, or on PyTorch's GEMM if it wins.
 
-The crossovers were measured against MKL on a Zen 3 core, with a 2304 x 768 matrix.
+The crossovers were measured on a Zen 5 core, under AVX2 and AVX-512, with a 2304 x 768 matrix.
 """
 
 import math
@@ -10,27 +10,37 @@ from torch import Tensor
 
 from .._core import Table, isa
 
-# Otherwise PyTorch may have wider vectors or matrix units, which win once the batch is large.
-_SAME_ISA = torch.backends.cpu.get_cpu_capability().lower() == isa()
+# Otherwise PyTorch may have wider vectors, which win once the batch is large.
+_SAME_ISA = (
+    isa().replace("avx_vnni", "avx2").startswith(torch.backends.cpu.get_cpu_capability().lower())
+)
+_HAS_BF16_PRODUCTS = isa() == "avx512_bf16"
+_HAS_MATRIX_UNITS = getattr(torch.cpu, "get_capabilities", dict)().get("amx_bf16", False)
+_WITHOUT_F32_KERNELS = ("f64", "i64", "u64", "i32", "u32", "e8m0")
 _ALWAYS_GEMV = 4  # for fewer vectors than this, decoding the table never pays
 _SLAB_VALUES = 2 << 20  # decoded at a time: enough for GEMM's tiles, and still in cache
 
 
-def _gemm_wins_from(table: Table, exact: bool) -> float:
+def _has_quick_gemm(dtype: torch.dtype) -> bool:
+    """Whether PyTorch may multiply this type faster than membound multiplies float32."""
+    return not _SAME_ISA or (dtype is torch.bfloat16 and _HAS_BF16_PRODUCTS)
+
+
+def _gemm_wins_from(table: Table, dtype: torch.dtype, exact: bool) -> float:
     """The number of vectors from which decoding the table for GEMM is the quicker way."""
-    if isa() == "scalar" or table.format.startswith("bitplane"):
+    if isa() == "scalar" or table.format in _WITHOUT_F32_KERNELS:
         return _ALWAYS_GEMV
-    if table.format in ("f32", "f16", "bf16", "rowwise_u4"):
-        return 96 if _SAME_ISA else 32
-    if table.packed and not exact:  # 8-bit products outrun float32 ones at every size
-        return math.inf if _SAME_ISA else 64
-    return 12
+    if not _has_quick_gemm(dtype):
+        return math.inf
+    if table.packed and not exact:  # 8-bit products outrun bf16 ones too
+        return 64 if _HAS_MATRIX_UNITS or not _SAME_ISA else math.inf
+    return 32
 
 
 def _gemm(table: Table, x: Tensor) -> Tensor:
     rows, width = table.shape
-    # Without matrix units, 16-bit GEMM is several times slower than float32's.
-    dtype = torch.promote_types(x.dtype, torch.float32) if _SAME_ISA else x.dtype
+    # Without instructions for it, 16-bit GEMM is several times slower than float32's.
+    dtype = x.dtype if _has_quick_gemm(x.dtype) else torch.promote_types(x.dtype, torch.float32)
     vectors = x.reshape(-1, width).to(dtype)
     y = vectors.new_empty((len(vectors), rows))
     step = max(256, _SLAB_VALUES // width)
@@ -48,7 +58,7 @@ def linear(table: Table, x: Tensor, bias: Tensor | None, exact: bool) -> Tensor:
     count = x.numel() // (table.width or 1)
     if (
         count >= _ALWAYS_GEMV
-        and count >= _gemm_wins_from(table, exact)
+        and count >= _gemm_wins_from(table, x.dtype, exact)
         and x.shape[-1] == table.width  # gemv has the message for a wrong width or device
         and x.is_cpu
     ):
