@@ -130,10 +130,12 @@ static bool take_string(mbd_json_reader *in, mbd_json_text *text) {
 
 /* What comes next, up to the punctuation after it. */
 static mbd_json_text next_word(mbd_json_reader *in) {
-    const char *end = peek(in) ? in->at : NULL;
-    while (end && end < in->end && !is_space(*end) && *end != ',' && *end != ']' && *end != '}')
+    if (!peek(in))
+        return (mbd_json_text){"", 0};
+    const char *end = in->at;
+    while (end < in->end && !is_space(*end) && *end != ',' && *end != ']' && *end != '}')
         end++;
-    return (mbd_json_text){in->at, end ? (size_t)(end - in->at) : 0};
+    return (mbd_json_text){in->at, (size_t)(end - in->at)};
 }
 
 static bool take_size(mbd_json_reader *in, int64_t *size) {
@@ -221,7 +223,7 @@ static void add_member(mbd_json_reader *in, json_t *object, mbd_json_text key, j
 /* Checks a value. Unless it `keeps` it, what it returns lacks its contents. */
 static json_t *take_value(mbd_json_reader *in, bool keeps, int depth) {
     json_t *value = json_null();
-    mbd_json_text text;
+    mbd_json_text text = {"", 0};
     int64_t size;
     if (depth == JSON_PARSER_MAX_DEPTH) {
         (void)fail(in, "it is nested past the greatest depth");

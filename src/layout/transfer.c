@@ -161,9 +161,12 @@ static void move_window(const worker *at, const mbd_pair_window *window, int end
             columns[k] = columns[k - 1];
             continue;
         }
-        for (const mbd_pair *field = pair; field && at->prefetches[MBD_FROM];
-             field = field->next_byte[end])
-            look_ahead_of_field(at, field, end);
+        if (at->prefetches[MBD_FROM]) {
+            const mbd_pair *field = pair;
+            do
+                look_ahead_of_field(at, field, end);
+            while ((field = field->next_byte[end]));
+        }
         if (pair->bundled[end]) {
             columns[k] = at->buffers[k / 2] + k % 2 * 4 * at->job->together_tile;
             bundles |= 1U << k;

@@ -188,7 +188,7 @@ static int compare_symbols(const void *left, const void *right) {
 
 static void collect(Dwfl_Module *module, bool functions, symbols *list) {
     const int count = dwfl_module_getsymtab(module);
-    list->all = count > 0 ? calloc((size_t)count, sizeof *list->all) : NULL;
+    *list = (symbols){.all = count > 0 ? calloc((size_t)count, sizeof *list->all) : NULL};
     for (int i = 0; list->all && i < count; i++) {
         GElf_Sym symbol;
         GElf_Addr address = 0;

@@ -7,6 +7,7 @@
 
 enum { MOST_RECORDS = 19, MOST_BYTES = 1 << 16 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): layouts must cope with gaps
 struct body {
     int32_t id;
     struct {

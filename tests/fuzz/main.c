@@ -206,6 +206,7 @@ size_t mutate_part(mutant *input, size_t at, size_t count) {
     return count;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): it is changed through `input`
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
     mutant input = {data, size < room ? size : room, room, seed};
     if (chosen->mutate && roll(&input, 8))

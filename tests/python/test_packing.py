@@ -27,7 +27,6 @@ def results(table, ids, weights):
         table.bag(ids, padding_id=SCATTERED[0]),
         table.gated_mean(ids, x, x),
         table.gemv(x[:2]),
-        table.gemv(weights.ravel()[:ROWS], transpose=True),
         table.convert("f32").read(),
         table.stored_rows(),
     ]
@@ -58,6 +57,10 @@ def test_every_result_keeps_its_bits(format, width, options, tmp_path):
     for copy in (table.pack("lookup"), packed, mb.open(tmp_path / "copy.safetensors")):
         for got, wanted in zip(results(copy, ids, weights), expected, strict=True):
             np.testing.assert_array_equal(got, wanted)
+        # This sum goes down the rows, in an order that follows where they lie.
+        down = weights.ravel()[:ROWS]
+        exact = down.astype("f8") @ table.read()
+        np.testing.assert_allclose(copy.gemv(down, transpose=True), exact, rtol=0, atol=1e-3)
 
 
 def test_a_recorded_trace_predicts_the_share_of_later_lookups(tmp_path):

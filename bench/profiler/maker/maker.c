@@ -25,7 +25,7 @@ static uint64_t start_of(sizes wanted, uint32_t object) {
 }
 
 static mbd_status state_regions(const mbd_sink *sink, sizes wanted, mbd_error *error) {
-    for (uint32_t i = 0; i < wanted.mappings + wanted.objects; i++) {
+    for (uint32_t i = 0; wanted.mappings && i < wanted.mappings + wanted.objects; i++) {
         const bool is_mapping = i < wanted.mappings;
         const uint32_t object = i - wanted.mappings;
         const uint32_t mapping = is_mapping ? i : object % wanted.mappings;
