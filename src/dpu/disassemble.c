@@ -239,9 +239,9 @@ static mbd_status list_memory(lister *list, const mbd_dpu_symbol **next, mbd_dpu
         first = mbd_min(first, segment->address);
         loaded = mbd_max(loaded, segment->address + segment->bytes);
     }
+    const uint32_t own_end = program->host_end ? program->host_start / 8 * 8 : whole_words(loaded);
     const stretch wram[] = {
-        {".data.__sys_zero", program->host_end ? program->host_start / 8 * 8 : whole_words(loaded),
-         true},
+        {".data.__sys_zero", (uint32_t)mbd_min(mbd_max(own_end, DPU_NULL_BYTES), used), true},
         {".dpu_host", whole_words(program->host_end), true},
         {".dpu_profiling", whole_words(loaded), true},
         {".noinit", used, false},

@@ -13,6 +13,9 @@ enum { DPU_MAX_NAME_BYTES = 1024 };
 /* Where .atomic begins, as in the SDK, whose library takes the locks below it by number. */
 enum { DPU_FIRST_LOCK = 200 };
 
+/* The assembler keeps so many bytes at WRAM address 0 for `.data.__sys_zero`. */
+enum { DPU_NULL_BYTES = 8 };
+
 #define DPU_HOST_SECTION ".data.__sys_host"
 #define DPU_ATTRIBUTES_SECTION ".dpu.attributes"
 #define DPU_MRAM_HEAP "__sys_used_mram_end"

@@ -5,7 +5,6 @@
 
 enum {
     DMA_ALIGNMENT = 8,
-    NULL_BYTES = 8, /* nothing lies at WRAM address 0 */
     MAX_SECTION_BYTES = 1 << 30,
 };
 
@@ -178,7 +177,7 @@ mbd_status mbd_dpu_lay_out(dpu_assembler *as) {
         int64_t at = region == REGION_LOCKS ? DPU_FIRST_LOCK : start;
         for (dpu_turn turn = TURN_FIRST; turn <= TURN_LAST; turn++) {
             at = place_sections(as, region, turn, at);
-            at = region == REGION_DATA ? mbd_max(at, NULL_BYTES) : at;
+            at = region == REGION_DATA ? mbd_max(at, DPU_NULL_BYTES) : at;
         }
         /* The loader and the DMA engine move whole words. */
         used[space] = region == REGION_LOCKS ? at : mbd_round_up(at, DMA_ALIGNMENT);

@@ -364,6 +364,27 @@ TEST(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros) {
     EXPECT_ERROR(open_with_sizes(16, 1U << 31, &program), MBD_ERROR_CONTENT, "too large");
 }
 
+TEST(data_keep_their_place_if_the_hosts_section_is_at_address_0) {
+    mbd_dpu_program *program = assembled(".section .dpu_host; x: .quad -1; .text; stop");
+    const size_t bytes = mbd_dpu_program_describe(program)->elf_bytes;
+    _Alignas(Elf32_Ehdr) uint8_t elf[4096];
+    memcpy(elf, mbd_dpu_program_describe(program)->elf, bytes);
+    mbd_dpu_program_close(program);
+    const Elf32_Ehdr *header = (const Elf32_Ehdr *)elf;
+    Elf32_Shdr *sections = (Elf32_Shdr *)(elf + header->e_shoff);
+    for (int i = 0; i < header->e_shnum; i++)
+        if (sections[i].sh_addr == 8)
+            sections[i].sh_addr = 0;
+    EXPECT_OK(mbd_dpu_program_from_elf(elf, bytes, &program, &test_error));
+    char *source = NULL;
+    EXPECT_OK(mbd_dpu_disassemble(program, false, &source, &test_error));
+    mbd_dpu_program_close(program);
+    program = assembled(source);
+    assert_int_equal(mbd_dpu_program_describe(program)->wram_bytes, 16);
+    mbd_dpu_program_close(program);
+    free(source);
+}
+
 TEST(damaged_files_and_sources_are_refused_or_harmless) {
     mbd_dpu_program *original = assembled(every_section);
     const mbd_dpu_program_info *info = mbd_dpu_program_describe(original);

@@ -79,6 +79,9 @@ static void check_copy(const mbd_file *file, const uint64_t *sums, const char *n
     const scratch_path path = scratch(name);
     if (!accepted(mbd_file_save(file, path.text, NULL, NULL, &failure)))
         return;
+    /* The copy must stand by itself, and what lies beside it may be damaged. */
+    (void)remove(scratch("model.safetensors.index.json").text);
+    (void)remove(scratch("config.json").text);
     mbd_file *copy = NULL;
     MUST(mbd_file_open(path.text, &copy, &failure));
     const bool is_npy = strcmp(mbd_file_container(copy), "npy") == 0;
