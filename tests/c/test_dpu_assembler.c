@@ -425,6 +425,7 @@ int main(void) {
         cmocka_unit_test(mistakes_give_the_line_and_the_cause),
         cmocka_unit_test(small_inputs_cannot_cause_vast_work),
         cmocka_unit_test(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros),
+        cmocka_unit_test(data_keep_their_place_if_the_hosts_section_is_at_address_0),
         cmocka_unit_test(damaged_files_and_sources_are_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
