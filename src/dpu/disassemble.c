@@ -93,7 +93,18 @@ static bool is_plain_name(const char *name) {
            !mbd_dpu_parse_register(word, &unused.kind, &unused.value);
 }
 
-/* A symbol is renamed if the assembler could not read its name, or an earlier one has taken it. */
+/* The assembler defines this one by itself. */
+static bool is_heap(const mbd_dpu_symbol *symbol) {
+    return symbol->space == MBD_DPU_MRAM && strcmp(symbol->name, DPU_MRAM_HEAP) == 0;
+}
+
+static bool misuses_reserved_name(const mbd_dpu_symbol *symbol) {
+    if (strcmp(symbol->name, "__bootstrap") == 0)
+        return symbol->space != MBD_DPU_IRAM || symbol->address;
+    return strcmp(symbol->name, DPU_MRAM_HEAP) == 0 && !is_heap(symbol);
+}
+
+/* A symbol is renamed if the assembler would misread its name, or an earlier one has taken it. */
 static mbd_status choose_names(lister *list, mbd_error *error) {
     mbd_dictionary taken = {0};
     const mbd_dpu_program_info *info = &list->program->info;
@@ -103,9 +114,8 @@ static mbd_status choose_names(lister *list, mbd_error *error) {
         bool *seen = mbd_dictionary_add(&taken, mbd_dpu_hash(span_of(symbol->name)), 1, error);
         if (!seen)
             break;
-        const bool misplaced_start = strcmp(symbol->name, "__bootstrap") == 0 &&
-                                     (symbol->space != MBD_DPU_IRAM || symbol->address);
-        list->keeps_name[i] = !*seen && is_plain_name(symbol->name) && !misplaced_start;
+        list->keeps_name[i] =
+            !*seen && is_plain_name(symbol->name) && !misuses_reserved_name(symbol);
         *seen = true;
     }
     mbd_dictionary_clear(&taken);
@@ -133,7 +143,7 @@ static void print_labels(const lister *list, const mbd_dpu_symbol **next, mbd_dp
                          uint32_t address) {
     const mbd_dpu_symbol *end = list->program->symbols + list->program->info.symbol_count;
     for (; *next < end && (*next)->space == space && (*next)->address == address; ++*next) {
-        if (strcmp((*next)->name, DPU_MRAM_HEAP) == 0)
+        if (is_heap(*next))
             continue;
         (void)print_name(list, *next);
         (void)fputs(":\n", list->out);
@@ -270,7 +280,7 @@ static mbd_status list_program(FILE *out, void *context, mbd_error *error) {
     list_space(list, &next, MBD_DPU_LOCKS, DPU_FIRST_LOCK,
                &(stretch){".atomic", program->lock_bits, false}, 1, NULL);
     for (const char *gap = "\n"; next < last; next++, gap = "") {
-        if (strcmp(next->name, DPU_MRAM_HEAP) == 0)
+        if (is_heap(next))
             continue;
         (void)fprintf(list->out, "%s    .set ", gap);
         (void)print_name(list, next);

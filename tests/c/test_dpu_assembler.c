@@ -385,6 +385,32 @@ TEST(data_keep_their_place_if_the_hosts_section_is_at_address_0) {
     free(source);
 }
 
+TEST(a_label_with_a_reserved_name_is_renamed) {
+    static const char *const names[] = {"__sys_used_mram_end", "__bootstrap"};
+    static const char label[] = "a_label_of_some_length";
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        mbd_dpu_program *program = assembled("nop; a_label_of_some_length: "
+                                             "jneq r0, r1, a_label_of_some_length");
+        const mbd_dpu_program_info *info = mbd_dpu_program_describe(program);
+        const size_t bytes = info->elf_bytes;
+        const uint64_t jump = info->code[1];
+        uint8_t elf[4096];
+        memcpy(elf, info->elf, bytes);
+        mbd_dpu_program_close(program);
+        char *name = memmem(elf, bytes, label, sizeof label);
+        assert_non_null(name);
+        (void)snprintf(name, sizeof label, "%s", names[i]);
+        EXPECT_OK(mbd_dpu_program_from_elf(elf, bytes, &program, &test_error));
+        char *source = NULL;
+        EXPECT_OK(mbd_dpu_disassemble(program, false, &source, &test_error));
+        mbd_dpu_program_close(program);
+        program = assembled(source);
+        assert_int_equal(mbd_dpu_program_describe(program)->code[1], jump);
+        mbd_dpu_program_close(program);
+        free(source);
+    }
+}
+
 TEST(damaged_files_and_sources_are_refused_or_harmless) {
     mbd_dpu_program *original = assembled(every_section);
     const mbd_dpu_program_info *info = mbd_dpu_program_describe(original);
@@ -426,6 +452,7 @@ int main(void) {
         cmocka_unit_test(small_inputs_cannot_cause_vast_work),
         cmocka_unit_test(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros),
         cmocka_unit_test(data_keep_their_place_if_the_hosts_section_is_at_address_0),
+        cmocka_unit_test(a_label_with_a_reserved_name_is_renamed),
         cmocka_unit_test(damaged_files_and_sources_are_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
