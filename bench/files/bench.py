@@ -102,7 +102,7 @@ class Bench:
         return table
 
     def command(self, *words: object, output: Any = subprocess.DEVNULL) -> Any:
-        line = [self.build / "membound", *map(str, words)]
+        line = [str(word) for word in (self.build / "membound", *words)]
         return subprocess.run(line, stdout=output, check=True).stdout
 
     def copying(self, bytes_read: int, bytes_written: int) -> Contender:

@@ -61,7 +61,7 @@ def one_file(bench: Bench, count: int) -> list[Contender]:
 def shards(bench: Bench, count: int, files: int) -> list[Contender]:
     folder, names = bench.folder / f"shards-{count}-{files}", expert_names(count)
     folder.mkdir()
-    places = {}
+    places: dict[str, str] = {}
     for shard in range(files):
         file = f"model-{shard + 1:05}-of-{files:05}.safetensors"
         held = names[shard * count // files : (shard + 1) * count // files]

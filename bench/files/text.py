@@ -16,7 +16,7 @@ from .saving import anew
 
 def start(bench: Bench) -> list[Contender]:
     table = bench.folder / "two.npy"
-    np.save(table, np.float32([[1, 2], [3, 4]]))
+    np.save(table, np.array([[1, 2], [3, 4]], np.float32))
     words = ("gather", table, "--ids", 1)
     require(bench.command(*words, output=subprocess.PIPE) == b"3 4\n", "one row")
     nothing = partial(subprocess.run, [shutil.which("true") or "true"], stdout=subprocess.DEVNULL)

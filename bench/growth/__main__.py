@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
 def measure(command: Path, case: Case, size: int, repeats: int) -> Cost:
     with tempfile.TemporaryDirectory(prefix="membound-growth-") as folder, contextlib.chdir(folder):
-        line = [sys.executable, "-IS", "-c", STARTER, command, *shlex.split(case.make(size))]
+        line = [sys.executable, "-IS", "-c", STARTER, str(command), *shlex.split(case.make(size))]
         costs = []
         for _ in range(repeats):
             done = subprocess.run(line, capture_output=True, text=True)

@@ -15,7 +15,8 @@ _SAME_ISA = (
     isa().replace("avx_vnni", "avx2").startswith(torch.backends.cpu.get_cpu_capability().lower())
 )
 _HAS_BF16_PRODUCTS = isa() == "avx512_bf16"
-_HAS_MATRIX_UNITS = getattr(torch.cpu, "get_capabilities", dict)().get("amx_bf16", False)
+_CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+_HAS_MATRIX_UNITS = _CAPABILITIES.get("amx_bf16", False)
 _WITHOUT_F32_KERNELS = ("f64", "i64", "u64", "i32", "u32", "e8m0")
 _ALWAYS_GEMV = 4  # for fewer vectors than this, decoding the table never pays
 _SLAB_VALUES = 2 << 20  # decoded at a time: enough for GEMM's tiles, and still in cache
