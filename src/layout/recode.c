@@ -75,10 +75,9 @@ static void convert_floats(builder *at, mbd_form to) {
     const mbd_form f64 = form_of_type(MBD_SCALAR_F64);
     const bool needs_f64 = at->now.rounding == MBD_ROUND_TRUNCATE || at->now.size == 8;
     const mbd_form decoded = fits_f32(at->now) && (fits_f32(to) || !needs_f64) ? f32 : f64;
-    if (!same_values(at->now, decoded)) {
-        resize(at, decoded.size);
+    resize(at, decoded.size);
+    if (!same_values(at->now, decoded))
         add(at, MBD_STEP_DECODE, decoded);
-    }
     const bool is_plain = to.rounding == MBD_ROUND_NEAREST && to.overflow != MBD_OVERFLOW_SATURATE;
     if (decoded.size == 4 && !fits_f32(to))
         add(at, MBD_STEP_CAST, f64);

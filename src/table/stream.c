@@ -292,6 +292,7 @@ __attribute__((noinline)) static mbd_status open_window(mbd_stream *stream, mbd_
         undone += !mbd_is_padding(source, --stream->next_id);
     stream->head = stream->tail = 0;
     stream->started = false;
+    stream->reader.scales_row = -1; /* that slot may get another row */
     int64_t *rows = mbd_lane_rows(stream->lane);
     const int64_t room = mbd_store_window(source->table->store);
     int64_t count = 0;

@@ -108,6 +108,24 @@ TEST(the_least_cap_that_is_named_will_do_with_a_scale) {
     sample_free(&made);
 }
 
+/* Over so many windows, some begin in the slot with which the one before ended. */
+TEST(a_slot_that_gets_another_row_gets_its_scale_too) {
+    enum { MANY = 40000, WIDTH = 8 };
+    sample made = sample_make(MBD_I8, 2000, WIDTH, LAYOUT_DENSE, SCALE_ROW);
+    EXPECT_OK(mbd_table_save(made.table, "scaled.safetensors", NULL, &test_error));
+    mbd_table *table = open_capped("scaled.safetensors", 16384);
+    int64_t *ids = room_for(MBD_I64, MANY);
+    for (int i = 0; i < MANY; i++)
+        ids[i] = random_below(2000);
+    float *wanted = room_for(MBD_F32, MANY * WIDTH);
+    float *got = room_for(MBD_F32, MANY * WIDTH);
+    EXPECT_OK(mbd_gather(made.table, mbd_ids64(ids, MANY), NULL, wanted, &test_error));
+    EXPECT_OK(mbd_gather(table, mbd_ids64(ids, MANY), NULL, got, &test_error));
+    assert_memory_equal(got, wanted, sizeof(float) * MANY * WIDTH);
+    mbd_table_close(table);
+    sample_free(&made);
+}
+
 TEST(capped_tables_are_not_joined) {
     write_numbered();
     mbd_table *table = open_capped(NUMBERED, 16384);
@@ -357,6 +375,7 @@ int main(void) {
         FILE_TEST(bytes_with_one_scale_give_the_same_bits_from_disk),
         FILE_TEST(any_cap_works_or_says_what_it_needs),
         FILE_TEST(the_least_cap_that_is_named_will_do_with_a_scale),
+        FILE_TEST(a_slot_that_gets_another_row_gets_its_scale_too),
         FILE_TEST(capped_tables_are_not_joined),
         FILE_TEST(scans_read_every_kind_of_spacing),
         FILE_TEST(a_bag_may_be_far_longer_than_the_window),

@@ -132,6 +132,30 @@ TEST(every_bit_lies_where_the_plan_says) {
     for_each_isa(check_images);
 }
 
+/* A code may have the bits of one plain type while it is held in the room of another. */
+static void check_plain_codes(void) {
+    static const mbd_scalar types[] = {MBD_SCALAR_F16, MBD_SCALAR_BF16, MBD_SCALAR_F32,
+                                       MBD_SCALAR_F64};
+    static const char *const rules[] = {"* soa as=f32 float=e5m10", "* soa as=f32 float=e8m7",
+                                        "* soa as=f32 float=e8m23", "* soa as=f64 float=e5m10",
+                                        "* soa as=f64 float=e8m7",  "* soa as=f64 float=e8m23",
+                                        "* soa as=f64 float=e11m52"};
+    for (size_t i = 0; i < LENGTH(types) * LENGTH(rules); i++) {
+        const mbd_leaf leaf = {"value", types[i % LENGTH(types)], 0};
+        const mbd_record record = {&leaf, 1, mbd_scalar_describe(leaf.type)->bytes};
+        mbd_layout *layout = make_layout(&record, rules[i / LENGTH(types)]);
+        mbd_view *view = guarded_view(layout, (mbd_extents){.rank = 1, .extent = {100}});
+        expect_structs(view, store_random(view, &record, true));
+        mbd_view_close(view);
+        mbd_layout_close(layout);
+        release_guarded();
+    }
+}
+
+TEST(floats_come_back_from_the_code_of_any_plain_type) {
+    for_each_isa(check_plain_codes);
+}
+
 static void check_chains(void) {
     for (int round = 0; round < 60; round++) {
         test_record made;
@@ -212,7 +236,7 @@ TEST(records_of_like_fields_are_put_together) {
 /* Taking a field or two out of the records leaves strips of every length on either side. */
 static void check_splits(void) {
     enum { FIELDS = 150 };
-    static char names[FIELDS][8];
+    static char names[FIELDS][16];
     mbd_leaf leaves[FIELDS];
     for (int k = 0; k < FIELDS; k++) {
         (void)snprintf(names[k], sizeof names[k], "a[%d]", k);
@@ -366,6 +390,7 @@ int main(void) {
         cmocka_unit_test(no_two_fields_overlap),
         cmocka_unit_test(every_integer_type_packs_at_every_width),
         cmocka_unit_test(every_bit_lies_where_the_plan_says),
+        cmocka_unit_test(floats_come_back_from_the_code_of_any_plain_type),
         cmocka_unit_test(a_chain_of_lossless_copies_returns_the_data),
         cmocka_unit_test(records_of_like_fields_are_put_together),
         cmocka_unit_test(hot_and_cold_parts_of_long_records_come_back),
