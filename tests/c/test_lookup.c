@@ -89,7 +89,8 @@ static void expect_bag(const sample *made, const mbd_bag_options *options, const
         const double divisor = options->mode == MBD_BAG_MEAN && count ? count : 1;
         /* Where one row comes again and again, its roundings all lean the same way. */
         const double tolerance =
-            (format == MBD_F32 ? fmax(3e-6, 3e-8 * count) : 1e-13) * size / divisor;
+            (format == MBD_F32 ? fmax(3e-6, 3e-8 * count) : fmax(1e-13, 1e-16 * count)) * size /
+            divisor;
         if (options->mode == MBD_BAG_MAX)
             sample_expect(made, format, out, bag * made->width + column, count ? most : 0, 0);
         else
