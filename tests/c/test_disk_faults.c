@@ -188,13 +188,10 @@ TEST(a_ring_that_breaks_gives_way_to_threads) {
     }
 }
 
-static pthread_t main_thread;
-
 static void *read_once_main_has_ended(void *table) {
     float row[NUMBERED_WIDTH];
-    (void)pthread_join(main_thread, NULL);
-    /* It lets go of its descriptors a little after it wakes this one. */
-    for (int look = 0; look < 1000 && access("/proc/self/fd/2", F_OK) == 0; look++)
+    /* Its descriptors go with it. Joining it would abort gcc 14's AddressSanitizer. */
+    for (int look = 0; look < 20000 && access("/proc/self/fd/2", F_OK) == 0; look++)
         (void)usleep(100);
     _exit(mbd_table_read(table, 5, 1, MBD_F32, row, NULL) != MBD_OK ||
           !are_numbered_rows(row, (int64_t[]){5}, 1));
@@ -206,7 +203,6 @@ TEST(a_table_outlives_the_main_thread) {
     const pid_t child = fork();
     if (child == 0) {
         pthread_t other;
-        main_thread = pthread_self();
         if (pthread_create(&other, NULL, read_once_main_has_ended, table) != 0)
             _exit(1);
         pthread_exit(NULL);

@@ -129,8 +129,8 @@ static void check_fp8_codes(mbd_format format) {
     if (format != MBD_FP8_E4M3 && format != MBD_FP8_E5M2)
         return;
     static uint8_t codes[ROWS][WIDTH];
-    for (int row = 0; row < ROWS; row++)
-        memset(codes[row] + row % 125, row, 4);
+    for (size_t row = 0; row < ROWS; row++)
+        memset(&codes[row][row % 125], (int)row, 4);
     const mbd_array array = mbd_matrix(codes, format, ROWS, WIDTH);
     sample made = {.format = format, .rows = ROWS, .width = WIDTH};
     EXPECT_OK(mbd_table_wrap(&array, NULL, &made.table, &test_error));
