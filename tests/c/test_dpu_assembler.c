@@ -364,6 +364,17 @@ TEST(what_a_file_leaves_out_of_a_segment_is_loaded_as_zeros) {
     EXPECT_ERROR(open_with_sizes(16, 1U << 31, &program), MBD_ERROR_CONTENT, "too large");
 }
 
+static mbd_dpu_program *reassembled(const uint8_t *elf, size_t bytes) {
+    mbd_dpu_program *program = NULL;
+    char *source = NULL;
+    EXPECT_OK(mbd_dpu_program_from_elf(elf, bytes, &program, &test_error));
+    EXPECT_OK(mbd_dpu_disassemble(program, false, &source, &test_error));
+    mbd_dpu_program_close(program);
+    program = assembled(source);
+    free(source);
+    return program;
+}
+
 TEST(data_keep_their_place_if_the_hosts_section_is_at_address_0) {
     mbd_dpu_program *program = assembled(".section .dpu_host; x: .quad -1; .text; stop");
     const size_t bytes = mbd_dpu_program_describe(program)->elf_bytes;
@@ -375,20 +386,15 @@ TEST(data_keep_their_place_if_the_hosts_section_is_at_address_0) {
     for (int i = 0; i < header->e_shnum; i++)
         if (sections[i].sh_addr == 8)
             sections[i].sh_addr = 0;
-    EXPECT_OK(mbd_dpu_program_from_elf(elf, bytes, &program, &test_error));
-    char *source = NULL;
-    EXPECT_OK(mbd_dpu_disassemble(program, false, &source, &test_error));
-    mbd_dpu_program_close(program);
-    program = assembled(source);
+    program = reassembled(elf, bytes);
     assert_int_equal(mbd_dpu_program_describe(program)->wram_bytes, 16);
     mbd_dpu_program_close(program);
-    free(source);
 }
 
 TEST(a_label_with_a_reserved_name_is_renamed) {
     static const char *const names[] = {"__sys_used_mram_end", "__bootstrap"};
     static const char label[] = "a_label_of_some_length";
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < LENGTH(names); i++) {
         mbd_dpu_program *program = assembled("nop; a_label_of_some_length: "
                                              "jneq r0, r1, a_label_of_some_length");
         const mbd_dpu_program_info *info = mbd_dpu_program_describe(program);
@@ -400,14 +406,9 @@ TEST(a_label_with_a_reserved_name_is_renamed) {
         char *name = memmem(elf, bytes, label, sizeof label);
         assert_non_null(name);
         (void)snprintf(name, sizeof label, "%s", names[i]);
-        EXPECT_OK(mbd_dpu_program_from_elf(elf, bytes, &program, &test_error));
-        char *source = NULL;
-        EXPECT_OK(mbd_dpu_disassemble(program, false, &source, &test_error));
-        mbd_dpu_program_close(program);
-        program = assembled(source);
+        program = reassembled(elf, bytes);
         assert_int_equal(mbd_dpu_program_describe(program)->code[1], jump);
         mbd_dpu_program_close(program);
-        free(source);
     }
 }
 
